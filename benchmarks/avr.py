@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.graph import Graph
-from mcugen.run.avr import CHIPS, run_avr
-from mcugen.run.probes import probe_inputs
+from mcugen.ir.graph import Graph
+from mcugen.runners.avr import CHIPS, run_avr
+from mcugen.runners.probes import probe_inputs
 from tests.graphs import PRECISIONS, Builder
 from tests.random_graphs import random_graph
 from tests.support import generate, measure

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from mcugen import Model, Samples, export_model, ops
-from mcugen.graph import INPUT, Graph, Node
+from mcugen import Model, Samples, export_model
+from mcugen.ir import ops
+from mcugen.ir.graph import INPUT, Graph, Node
 
 VWW = Path(__file__).resolve().parents[2] / "shared/models/vww.tflite"
 WIDTH = 64

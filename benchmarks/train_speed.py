@@ -16,9 +16,10 @@ import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 from torch import nn
 
-from mcugen import Samples, ops
+from mcugen import Samples
 from mcugen.data import Dataset, load_dataset
-from mcugen.ops.batch_norm import BatchNorm
+from mcugen.ir import ops
+from mcugen.ir.ops.batch_norm import BatchNorm
 from mcugen.train.architecture import read_architecture
 from mcugen.train.trainer import Trainer
 

@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from mcugen.data.dataset import DataOptions as DataOptions
     from mcugen.data.dataset import Dataset as Dataset
     from mcugen.errors import McugenError as McugenError
-    from mcugen.model import Model as Model
-    from mcugen.model import Samples as Samples
-    from mcugen.model_file import save_model as save_model
+    from mcugen.ir.model import Model as Model
+    from mcugen.ir.model import Samples as Samples
+    from mcugen.store.model_file import save_model as save_model
     from mcugen.targets.boards import list_boards as list_boards
     from mcugen.train.run import Listener as Listener
 
@@ -49,9 +49,9 @@ _HOMES = {
     "train_model": "api.train",
     "McugenError": "errors",
     "export_model": "api.export",
-    "save_model": "model_file",
-    "Model": "model",
-    "Samples": "model",
+    "save_model": "store.model_file",
+    "Model": "ir.model",
+    "Samples": "ir.model",
     "load_model": "api.load",
 }
 __all__ = list(_HOMES)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 
 def accuracy(truth: Array, predicted: Array) -> float:

@@ -10,12 +10,12 @@ import math
 
 import numpy as np
 
-from mcugen import ops
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.model import Model
-from mcugen.numerics import Quant, Rescale
-from mcugen.ops import Window
-from mcugen.run.probes import probe_inputs
+from mcugen.ir import ops
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.model import Model
+from mcugen.ir.numerics import Quant, Rescale
+from mcugen.ir.ops import Window
+from mcugen.runners.probes import probe_inputs
 
 PRECISIONS = ("int8", "int16", "float32")
 WEIGHT_STYLES = ("random", "extreme", "highest", "lowest", "zero", "sparse", "dead", "huge", "4-bit", "2-bit")

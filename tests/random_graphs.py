@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.graph import Graph, InputScaling
-from mcugen.run.compilers import LEVELS
-from mcugen.run.runner import Build
+from mcugen.ir.graph import Graph, InputScaling
+from mcugen.runners.runner import Build
 from mcugen.targets.cpus import CPUS
+from mcugen.toolchain.compilers import LEVELS
 from tests.graphs import FUNCTIONS, PRECISIONS, RESCALE_STYLES, ROUNDINGS, WEIGHT_STYLES, Builder
 from tests.support import assert_code_exact, generate
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from mcugen.backend import Options, compile_graph
 from mcugen.emit.source import render_source
-from mcugen.model import Model
-from mcugen.run.check import Job, run_checks
-from mcugen.run.code import Code
-from mcugen.run.compare import compare_answers
-from mcugen.run.host import HostRunner
-from mcugen.run.places import emulated_cpu, open_emulator
-from mcugen.run.probes import probe_inputs
-from mcugen.run.runner import Build
+from mcugen.ir.model import Model
+from mcugen.runners.code import Code
+from mcugen.runners.host import HostRunner
+from mcugen.runners.places import emulated_cpu, open_emulator
+from mcugen.runners.probes import probe_inputs
+from mcugen.runners.runner import Build
+from mcugen.verify.check import Job, run_checks
+from mcugen.verify.compare import compare_answers
 from tests import needs
 
 SAMPLES = 16  # enough for every pair of buffer misalignments

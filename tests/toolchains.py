@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from mcugen.run.compilers import LEVELS
-from mcugen.run.probes import probe_inputs
-from mcugen.run.runner import Build
+from mcugen.runners.probes import probe_inputs
+from mcugen.runners.runner import Build
+from mcugen.toolchain.compilers import LEVELS
 from tests.support import assert_code_exact, generate
 
 WARNINGS = ("-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror")

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import mcugen
-from mcugen import interpreter
-from mcugen.passes import simplify
+from mcugen.ir import interpreter
+from mcugen.ir.passes import simplify
 from tests.importers.oracles import run_micro, run_model, run_runtime
 
 TOLERANCES = {"float16": 5e-3, "dynamic": 2e-2}  # the file's weights are rounded; 1e-4 otherwise

@@ -8,22 +8,22 @@ from typing import Literal
 
 import numpy as np
 
-from mcugen import interpreter
 from mcugen.data import DataOptions
 from mcugen.data.fitting import fit_source
 from mcugen.errors import McugenError, UsageError
-from mcugen.export_folder import read_export
 from mcugen.files import PathLike
-from mcugen.model import Samples
-from mcugen.numerics import Array
-from mcugen.run.board import Connection, choose_board, open_board
-from mcugen.run.check import affordable
-from mcugen.run.code import Code
-from mcugen.run.compare import compare_answers
-from mcugen.run.places import emulated_cpu, open_emulator
-from mcugen.run.probes import probe_inputs
-from mcugen.run.runner import Build, CodeFaultError, Emulator, Profile
+from mcugen.ir import interpreter
+from mcugen.ir.model import Samples
+from mcugen.ir.numerics import Array
+from mcugen.runners.board import Connection, choose_board, open_board
+from mcugen.runners.code import Code
+from mcugen.runners.places import emulated_cpu, open_emulator
+from mcugen.runners.probes import probe_inputs
+from mcugen.runners.runner import Build, CodeFaultError, Emulator, Profile
+from mcugen.store.export_folder import read_export
 from mcugen.targets.board import Board
+from mcugen.verify.check import affordable
+from mcugen.verify.compare import compare_answers
 
 TYPICAL_SHARE = (0.025, 1, 32)  # seconds if nothing were counted, and the least and most samples
 METHODS = {

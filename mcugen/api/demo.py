@@ -8,9 +8,9 @@ from mcugen.api.train import train_model
 from mcugen.api.verify import Verification, verify_export
 from mcugen.data.sources import SAMPLE
 from mcugen.files import PathLike
-from mcugen.model_file import save_model
-from mcugen.run.compilers import host_compiler
-from mcugen.run.process import find_tool
+from mcugen.store.model_file import save_model
+from mcugen.toolchain.compilers import host_compiler
+from mcugen.toolchain.process import find_tool
 from mcugen.train.run import Listener
 
 FOLDER, MODEL_FILE = "mcugen-demo", "lenet5-demo.npz"

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from mcugen.errors import McugenError, install_command
-from mcugen.run import simavr
-from mcugen.run.board import devices
-from mcugen.run.compilers import host_compiler
-from mcugen.run.process import find_tool, run_tool
-from mcugen.run.tools import TOOLS, Tool
+from mcugen.runners import simavr
+from mcugen.runners.board import devices
 from mcugen.targets.boards import list_boards
 from mcugen.targets.cpus import CPUS
+from mcugen.toolchain.compilers import host_compiler
+from mcugen.toolchain.process import find_tool, run_tool
+from mcugen.toolchain.tools import TOOLS, Tool
 
 # Python packages, each with its purpose and the extra that brings it.
 PACKAGES = {

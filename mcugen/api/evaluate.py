@@ -9,9 +9,9 @@ from mcugen.api.inference import as_model, infer
 from mcugen.data import DataOptions
 from mcugen.data.fitting import class_names, fit_source
 from mcugen.files import PathLike
-from mcugen.model import Model, Samples
-from mcugen.numerics import Array
-from mcugen.ops import Activation
+from mcugen.ir.model import Model, Samples
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Activation
 
 
 @dataclass(frozen=True, eq=False)

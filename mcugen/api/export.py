@@ -14,17 +14,17 @@ from mcugen.data.request import Request
 from mcugen.emit.projects import LAYOUTS, Format, render_project
 from mcugen.emit.source import check_name, render_source
 from mcugen.errors import McugenError, UsageError
-from mcugen.export_folder import Export, write_export
 from mcugen.files import PathLike
-from mcugen.graph import INPUT, Graph, shape_text
-from mcugen.interpreter import dequantize, quantize_input
-from mcugen.model import Model, Samples, Task
-from mcugen.numerics import Array
-from mcugen.owned_files import Changes
-from mcugen.passes import simplify
+from mcugen.ir.graph import INPUT, Graph, shape_text
+from mcugen.ir.interpreter import dequantize, quantize_input
+from mcugen.ir.model import Model, Samples, Task
+from mcugen.ir.numerics import Array
+from mcugen.ir.passes import simplify
 from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.quality import NAMED_OUTPUTS, Quality, compare
 from mcugen.quantize.search import Quantized, quantize
+from mcugen.store.export_folder import Export, write_export
+from mcugen.store.owned_files import Changes
 from mcugen.targets.board import Board
 from mcugen.targets.boards import find_board
 from mcugen.targets.cpus import find_cpu

@@ -10,16 +10,16 @@ from typing import Literal
 import numpy as np
 
 from mcugen.errors import McugenError, UsageError
-from mcugen.export_folder import Export, read_export
 from mcugen.files import PathLike, write_whole
-from mcugen.run.board import Connection, devices, open_emulator, open_port, programmer, required_board
-from mcugen.run.board.emulators import emulator_command, emulator_of
-from mcugen.run.board.firmware import FILES, HEX, Firmware, build_firmware, model_hash
-from mcugen.run.board.samples import board_inputs
-from mcugen.run.code import Code
-from mcugen.run.compare import compare_answers
-from mcugen.run.process import command_line
+from mcugen.runners.board import Connection, devices, open_emulator, open_port, programmer, required_board
+from mcugen.runners.board.emulators import emulator_command, emulator_of
+from mcugen.runners.board.firmware import FILES, HEX, Firmware, build_firmware, model_hash
+from mcugen.runners.board.samples import board_inputs
+from mcugen.runners.code import Code
+from mcugen.store.export_folder import Export, read_export
 from mcugen.targets.board import Board
+from mcugen.toolchain.process import command_line
+from mcugen.verify.compare import compare_answers
 
 Verdict = Literal["passed", "failed", "programmed, not verified", "dry run"]
 

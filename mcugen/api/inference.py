@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from mcugen import interpreter
 from mcugen.api.load import load_model
 from mcugen.files import PathLike
-from mcugen.model import Model
-from mcugen.numerics import Array
+from mcugen.ir import interpreter
+from mcugen.ir.model import Model
+from mcugen.ir.numerics import Array
 
 
 def as_model(model: Model | PathLike) -> Model:
@@ -14,7 +14,7 @@ def as_model(model: Model | PathLike) -> Model:
     if isinstance(model, Model):
         return model
     if Path(model).is_dir():
-        from mcugen.export_folder import read_export  # loads the compiler, which a model file does not need
+        from mcugen.store.export_folder import read_export  # loads the compiler, which a model file does not need
 
         return read_export(model).model
     return load_model(model)

@@ -8,10 +8,10 @@ import numpy as np
 from mcugen.api.inference import as_model
 from mcugen.data.request import Request
 from mcugen.files import PathLike
-from mcugen.graph import INPUT, Graph, Node, Shape
-from mcugen.model import Model, Task
-from mcugen.numerics import Quant
-from mcugen.ops import Activation, Affine, Constant, Conv, Linear
+from mcugen.ir.graph import INPUT, Graph, Node, Shape
+from mcugen.ir.model import Model, Task
+from mcugen.ir.numerics import Quant
+from mcugen.ir.ops import Activation, Affine, Constant, Conv, Linear
 
 
 @dataclass(frozen=True)

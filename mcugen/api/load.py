@@ -8,8 +8,8 @@ from mcugen import limits
 from mcugen.errors import McugenError, require
 from mcugen.files import PathLike
 from mcugen.importers.refusals import DAMAGE
-from mcugen.model import Model
-from mcugen.model_file import read_model
+from mcugen.ir.model import Model
+from mcugen.store.model_file import read_model
 
 # Formats that people try, with the way to one that mcugen reads.
 REMEDIES = {

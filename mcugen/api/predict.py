@@ -11,8 +11,8 @@ from mcugen.data import DataOptions
 from mcugen.data.fitting import class_names, fit_source
 from mcugen.errors import UsageError
 from mcugen.files import PathLike
-from mcugen.model import Model, Samples
-from mcugen.numerics import Array
+from mcugen.ir.model import Model, Samples
+from mcugen.ir.numerics import Array
 from mcugen.quantize.quality import is_classifier
 
 

@@ -14,9 +14,9 @@ from mcugen.data.fitting import class_names, fit_source
 from mcugen.data.request import Request
 from mcugen.emit.report_facts import Cycles, Scored, Training
 from mcugen.errors import McugenError, require
-from mcugen.export_folder import Export, read_export
 from mcugen.files import PathLike, write_whole
-from mcugen.model import Model, Samples
+from mcugen.ir.model import Model, Samples
+from mcugen.store.export_folder import Export, read_export
 
 TIMED_SAMPLES = 4  # emulation is slow, and `mcugen bench` is there for a closer mean
 

@@ -8,27 +8,27 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from mcugen import interpreter
 from mcugen.data import DataOptions
 from mcugen.data.fitting import fit_source
 from mcugen.errors import McugenError, UsageError
-from mcugen.export_folder import Export, read_export
 from mcugen.files import PathLike
-from mcugen.model import Samples
-from mcugen.numerics import Array
-from mcugen.owned_files import digest
-from mcugen.run.board import open_board
-from mcugen.run.check import Check, Job, Progress, affordable, run_checks, summarize
-from mcugen.run.code import Code
-from mcugen.run.compare import compare_answers
-from mcugen.run.edits import changed_constant, original_source
-from mcugen.run.host import HostRunner
-from mcugen.run.places import emulated_cpu, open_emulator
-from mcugen.run.probes import probe_inputs
-from mcugen.run.process import MissingToolError
-from mcugen.run.reference import TOLERANCE
-from mcugen.run.runner import Build, Runner
+from mcugen.ir import interpreter
+from mcugen.ir.model import Samples
+from mcugen.ir.numerics import Array
+from mcugen.runners.board import open_board
+from mcugen.runners.code import Code
+from mcugen.runners.host import HostRunner
+from mcugen.runners.places import emulated_cpu, open_emulator
+from mcugen.runners.probes import probe_inputs
+from mcugen.runners.reference import TOLERANCE
+from mcugen.runners.runner import Build, Runner
+from mcugen.store.export_folder import Export, read_export
+from mcugen.store.owned_files import digest
 from mcugen.targets.board import Board
+from mcugen.toolchain.process import MissingToolError
+from mcugen.verify.check import Check, Job, Progress, affordable, run_checks, summarize
+from mcugen.verify.compare import compare_answers
+from mcugen.verify.edits import changed_constant, original_source
 
 Place = Literal["host", "emulator", "board"]
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.backend.fuse import results_of
+from mcugen.backend.lower.fuse import results_of
 from mcugen.backend.step import Routine, Step
 from mcugen.backend.storage import Storage, narrowest
-from mcugen.numerics import MAX_RIGHT_SHIFT, Array, Rescale
-from mcugen.ops import Activation, Clip
+from mcugen.ir.numerics import MAX_RIGHT_SHIFT, Array, Rescale
+from mcugen.ir.ops import Activation, Clip
 
 INT32_LIMIT = 1 << 31
 NARROW_MULTIPLIERS = ("cortex-m0", "avr")  # no 32×32 to 64-bit multiply

@@ -5,23 +5,23 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from mcugen.backend.footprint import code_bytes, stack_bytes
-from mcugen.backend.fuse import fuse
 from mcugen.backend.kernels import candidates
-from mcugen.backend.memory import ALIGNMENT, allocate
+from mcugen.backend.lower.fuse import fuse
+from mcugen.backend.lower.prune import prune
+from mcugen.backend.lower.trim import trim
+from mcugen.backend.lower.upright import upright
+from mcugen.backend.lower.zeros import live_shares
+from mcugen.backend.manifest import Layer, Plan
 from mcugen.backend.options import Options
-from mcugen.backend.prune import prune
-from mcugen.backend.schedule import Group
-from mcugen.backend.select import Goal, Selector, least_cycles
+from mcugen.backend.plan.footprint import code_bytes, stack_bytes
+from mcugen.backend.plan.memory import ALIGNMENT, allocate
+from mcugen.backend.plan.schedule import Group
+from mcugen.backend.plan.select import Goal, Selector, least_cycles
 from mcugen.backend.step import Job, Step
 from mcugen.backend.storage import Storage, View
-from mcugen.backend.trim import trim
-from mcugen.backend.upright import upright
-from mcugen.backend.zeros import live_shares
 from mcugen.errors import McugenError
-from mcugen.graph import Graph
-from mcugen.numerics import Array
-from mcugen.plan import Layer, Plan
+from mcugen.ir.graph import Graph
+from mcugen.ir.numerics import Array
 from mcugen.targets.cpus import find_cpu
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mcugen.backend.fuse import Stage
+from mcugen.backend.lower.fuse import Stage
 from mcugen.backend.options import Options
 from mcugen.backend.storage import Storage
-from mcugen.numerics import Array
-from mcugen.ops import Window
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Window
 
 EACH_ROW = Window((1, 1))
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from mcugen.graph import Shape
-from mcugen.numerics import Array, Quant
+from mcugen.ir.graph import Shape
+from mcugen.ir.numerics import Array, Quant
 
 UNSIGNED_OFFSET = 128  # between layers int8 is kept as uint8, so that a ReLU's zero is 0 and byte loads suffice
 

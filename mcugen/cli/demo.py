@@ -9,7 +9,7 @@ from mcugen.cli import common
 from mcugen.cli.export import print_export
 from mcugen.cli.train import epoch_line
 from mcugen.cli.verify import print_verification
-from mcugen.run.process import command_line
+from mcugen.toolchain.process import command_line
 from mcugen.train.run import Listener
 
 

@@ -9,7 +9,7 @@ from mcugen.api.export import Exported, Optimize, Precision, export_model
 from mcugen.cli import common
 from mcugen.cli.data_options import model_data_options
 from mcugen.emit.projects import Format
-from mcugen.model import Task
+from mcugen.ir.model import Task
 from mcugen.quantize.quality import Quality
 from mcugen.targets.cpus import CPUS
 

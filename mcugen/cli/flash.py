@@ -4,7 +4,7 @@ import click
 
 from mcugen.api.flash import Flashed, flash_export
 from mcugen.cli.common import PATH, json_option, note, print_facts, print_json, say
-from mcugen.run.process import command_line
+from mcugen.toolchain.process import command_line
 
 
 def _share(used: int, available: int) -> str:

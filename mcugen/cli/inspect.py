@@ -6,7 +6,7 @@ import click
 
 from mcugen.api.inspect import Summary, inspect_model
 from mcugen.cli import common
-from mcugen.graph import INPUT, shape_text
+from mcugen.ir.graph import INPUT, shape_text
 
 
 @click.command("inspect", epilog=common.MODEL_HELP)

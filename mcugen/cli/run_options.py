@@ -4,7 +4,7 @@ import click
 
 from mcugen.cli.common import PATH
 from mcugen.cli.data_options import Command, model_data_options
-from mcugen.run.compilers import LEVELS
+from mcugen.toolchain.compilers import LEVELS
 
 
 def _level(_context: click.Context, _option: click.Parameter, level: str) -> str:

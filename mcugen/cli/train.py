@@ -10,7 +10,7 @@ from mcugen.api.train import train_model
 from mcugen.cli import INTERRUPTED, common
 from mcugen.cli.data_options import data_options
 from mcugen.data import DataOptions
-from mcugen.model import Model
+from mcugen.ir.model import Model
 from mcugen.text import printable
 from mcugen.train.architecture import preset_names
 from mcugen.train.recipe import Optimizer, Schedule

@@ -18,8 +18,8 @@ from mcugen.data.labels import as_number, encode, listing
 from mcugen.data.pool import Pool
 from mcugen.data.request import Request
 from mcugen.errors import McugenError
-from mcugen.model import Samples
-from mcugen.numerics import Array
+from mcugen.ir.model import Samples
+from mcugen.ir.numerics import Array
 
 IN_MEMORY = "the data"  # what messages call samples that have no file
 _SUFFIXES = {"all": "", "train": "_train", "validation": "_val", "test": "_test"}

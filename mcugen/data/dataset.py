@@ -6,8 +6,8 @@ from typing import Any
 
 from mcugen.errors import UsageError
 from mcugen.files import PathLike
-from mcugen.graph import Shape
-from mcugen.model import Samples, Task
+from mcugen.ir.graph import Shape
+from mcugen.ir.model import Samples, Task
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from mcugen.data.request import Request
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 STUDIED = 1000  # training images
 BLACK = 16  # the brightest pixel that counts as background

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcugen import limits
 from mcugen.errors import McugenError
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 CHUNK_BYTES = 1 << 20

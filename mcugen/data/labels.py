@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 _WHOLE = re.compile(r"([-+]?\d{1,18})(?:[.,]0*)?")
 _DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,2})?")

@@ -16,7 +16,7 @@ from mcugen.data.pool import Pool
 from mcugen.data.request import Request
 from mcugen.data.table import MISSING, Table, read_table
 from mcugen.errors import McugenError, UsageError
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcugen.data.table import Table
 from mcugen.errors import McugenError
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 LARGEST = float(np.finfo(np.float32).max)
 COARSE = 2.0**20  # from here on, float32 rounds to eighths or worse

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

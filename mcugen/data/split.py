@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcugen.data.pool import Pool
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 MOST_HELD = 0.5  # of a class, when whole groups are held out
 

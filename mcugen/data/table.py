@@ -14,7 +14,7 @@ import numpy as np
 from mcugen import limits
 from mcugen.data.labels import listing, name_key
 from mcugen.errors import McugenError
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 HEAD_ROWS = 200  # among which the header is sought

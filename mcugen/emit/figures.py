@@ -11,9 +11,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
+from mcugen.backend.manifest import Plan
 from mcugen.emit.report_facts import Training
-from mcugen.numerics import Array
-from mcugen.plan import Plan
+from mcugen.ir.numerics import Array
 from mcugen.text import printable
 
 WIDTH = 9.5  # inches

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcugen.emit.environment import c_array, render
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 from mcugen.targets.board import Board
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mcugen.emit.environment import render
-from mcugen.graph import INPUT
-from mcugen.model import Model
+from mcugen.ir.graph import INPUT
+from mcugen.ir.model import Model
 
 Format = Literal["c", "arduino", "platformio", "cmake"]
 

@@ -9,9 +9,9 @@ from mcugen import metrics
 from mcugen.emit import figures
 from mcugen.emit.environment import render
 from mcugen.emit.report_facts import Cycles, Scored, Training
-from mcugen.export_folder import Export
-from mcugen.graph import shape_text
-from mcugen.model import Model, Samples
+from mcugen.ir.graph import shape_text
+from mcugen.ir.model import Model, Samples
+from mcugen.store.export_folder import Export
 
 GENERATOR = "mcugen report"  # marks a page that may be written over
 MISTAKES, COLUMNS, POINTS = 18, 10, 2000  # the most that are shown

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mcugen.model import Samples
-from mcugen.numerics import Array
+from mcugen.ir.model import Samples
+from mcugen.ir.numerics import Array
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from mcugen.backend.step import Routine
 from mcugen.backend.storage import Storage
 from mcugen.emit.environment import render
 from mcugen.errors import UsageError
-from mcugen.graph import Graph
-from mcugen.model import Model
-from mcugen.numerics import Array
+from mcugen.ir.graph import Graph
+from mcugen.ir.model import Model
+from mcugen.ir.numerics import Array
 
 LONGEST_NAME = 40
 BUILT_IN = ("exp", "log", "tanh")  # routines whose names compilers know

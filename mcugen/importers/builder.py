@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 from mcugen import limits
 from mcugen.errors import McugenError
-from mcugen.graph import INPUT, Graph, Node, Op, Shape, shape_text
-from mcugen.numerics import Array, Quant
-from mcugen.ops import Reshape, Transpose
+from mcugen.ir.graph import INPUT, Graph, Node, Op, Shape, shape_text
+from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.ops import Reshape, Transpose
 
 MAX_NAME = 200  # characters
 Frame = Sequence[int | None]  # for each stored axis, the file's axis that it holds; None for a spare 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mcugen.errors import McugenError
 from mcugen.importers.builder import Builder, Fixed, Tensor, Value
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """What an imported graph says about its use."""
 
-from mcugen.graph import INPUT, Graph
 from mcugen.importers.builder import Builder
-from mcugen.model import Model
-from mcugen.ops import Softmax
+from mcugen.ir.graph import INPUT, Graph
+from mcugen.ir.model import Model
+from mcugen.ir.ops import Softmax
 
 
 def described(graph: Graph, builder: Builder) -> Model:

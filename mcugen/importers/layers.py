@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.graph import Op, Shape, shape_text
 from mcugen.importers.builder import Builder, Fixed, Frame, Tensor, Value, framed
 from mcugen.importers.rounding import Snap, signed
-from mcugen.numerics import Array, Rescale
-from mcugen.ops import (
+from mcugen.ir.graph import Op, Shape, shape_text
+from mcugen.ir.numerics import Array, Rescale
+from mcugen.ir.ops import (
     Activation,
     Add,
     Affine,

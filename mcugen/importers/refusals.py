@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from mcugen.errors import McugenError
-from mcugen.graph import Shape
 from mcugen.importers.builder import SamplesMix, TooLarge
-from mcugen.model import Model
+from mcugen.ir.graph import Shape
+from mcugen.ir.model import Model
 
 # What parsers and NumPy raise when a file's numbers point nowhere or do not fit each other.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, NotImplementedError, TypeError, ValueError, struct.error)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen.graph import Graph, Node, Op, Shape
 from mcugen.importers.builder import Builder, Value
-from mcugen.numerics import Array, Quant
-from mcugen.ops import Activation, Clip, Linear, MaxPool, Reshape, Transpose
+from mcugen.ir.graph import Graph, Node, Op, Shape
+from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.ops import Activation, Clip, Linear, MaxPool, Reshape, Transpose
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from mcugen.graph import INPUT, Graph, InputScaling, Node, Op
-from mcugen.numerics import Array, Quant, Rescale
-from mcugen.ops import Activation, AveragePool, Constant, Linear
+from mcugen.ir.graph import INPUT, Graph, InputScaling, Node, Op
+from mcugen.ir.numerics import Array, Quant, Rescale
+from mcugen.ir.ops import Activation, AveragePool, Constant, Linear
 from mcugen.quantize.weights import quantize_layer
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.numerics import Array
-from mcugen.ops import Activation, Add, AveragePool, Clip, Concat, Linear, MaxPool, Pad, Reshape
-from mcugen.passes.affines import by_weight, with_scaled_inputs
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Activation, Add, AveragePool, Clip, Concat, Linear, MaxPool, Pad, Reshape
+from mcugen.ir.passes.affines import by_weight, with_scaled_inputs
 from mcugen.quantize.observe import Seen
 from mcugen.quantize.regions import regions
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen.graph import INPUT, Graph, InputScaling, Node
-from mcugen.numerics import Array
-from mcugen.ops import Activation, Affine, Reshape, Transpose
-from mcugen.passes import FOR_QUANTIZING, TIDY, affines, run_passes, simplify
+from mcugen.ir.graph import INPUT, Graph, InputScaling, Node
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Activation, Affine, Reshape, Transpose
+from mcugen.ir.passes import FOR_QUANTIZING, TIDY, affines, run_passes, simplify
 from mcugen.quantize.observe import are_unlike, column_ranges
 
 

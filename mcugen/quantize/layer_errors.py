@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen import interpreter
-from mcugen.graph import INPUT, Graph
-from mcugen.numerics import Array
+from mcugen.ir import interpreter
+from mcugen.ir.graph import INPUT, Graph
+from mcugen.ir.numerics import Array
 from mcugen.quantize.inputs import Scaled
 from mcugen.quantize.ranges import Range
 

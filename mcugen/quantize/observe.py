@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen import interpreter
 from mcugen.errors import McugenError
-from mcugen.graph import Graph
-from mcugen.numerics import Array
+from mcugen.ir import interpreter
+from mcugen.ir.graph import Graph
+from mcugen.ir.numerics import Array
 
 OUTLIER_REACH = 4.0  # an outlier lies this many times as far out as the rest
 OUTLIER_SHARE = 50  # at most one sample in so many is an outlier

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen import interpreter
-from mcugen.graph import INPUT, Graph, Node, OutputScaling
-from mcugen.numerics import Array
-from mcugen.ops import Affine, Linear
+from mcugen.ir import interpreter
+from mcugen.ir.graph import INPUT, Graph, Node, OutputScaling
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Affine, Linear
 from mcugen.quantize.observe import are_unlike, column_ranges
 
 MOST_COLUMNS = 64  # each takes 8 bytes of flash

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen import interpreter, metrics
-from mcugen.graph import Graph
-from mcugen.model import Model, Samples
-from mcugen.numerics import Array
+from mcugen import metrics
+from mcugen.ir import interpreter
+from mcugen.ir.graph import Graph
+from mcugen.ir.model import Model, Samples
+from mcugen.ir.numerics import Array
 from mcugen.quantize.observe import outliers
 
 ACCURACY_LIMIT, CHANGE_LIMIT, ERROR_LIMIT = 1.0, 2.0, 2.0  # percent

@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.numerics import Array, Quant
-from mcugen.ops import Activation, Linear, MaxPool, Pad, Reshape, Softmax, Transpose
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.ops import Activation, Linear, MaxPool, Pad, Reshape, Softmax, Transpose
 from mcugen.quantize.observe import Seen
 from mcugen.quantize.regions import regions
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from mcugen.graph import INPUT, Graph, Node
+from mcugen.ir.graph import INPUT, Graph, Node
 
 
 def regions(graph: Graph, joins: Callable[[Node], bool]) -> list[list[str]]:

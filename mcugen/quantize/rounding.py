@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen import interpreter
-from mcugen.graph import Graph, Op
-from mcugen.numerics import Array
-from mcugen.ops import Conv, Dense
+from mcugen.ir import interpreter
+from mcugen.ir.graph import Graph, Op
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Conv, Dense
 
 WIDEST_FILTER = 1024  # weights; the work grows with the square
 PATCHES = 8192  # about so many of a convolution's windows are looked at

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen import interpreter
-from mcugen.graph import INPUT, Graph
-from mcugen.model import Model, Samples
-from mcugen.numerics import Array
-from mcugen.ops import Linear
+from mcugen.ir import interpreter
+from mcugen.ir.graph import INPUT, Graph
+from mcugen.ir.model import Model, Samples
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Linear
 from mcugen.quantize.convert import convert
 from mcugen.quantize.equalize import equalize
 from mcugen.quantize.inputs import Scaled, scale_columns, split_scaling

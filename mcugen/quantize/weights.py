@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcugen.numerics import Array, Quant, Rescale, round_away
-from mcugen.ops import Linear
+from mcugen.ir.numerics import Array, Quant, Rescale, round_away
+from mcugen.ir.ops import Linear
 from mcugen.quantize.rounding import round_with_feedback
 
 MULTIPLIER_BITS = 8  # significant, for 8-bit results: the rescale then needs no wide product

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcugen import limits, ops
+from mcugen import limits
 from mcugen.errors import McugenError
-from mcugen.graph import INPUT, Graph, Node, Op, Shape, shape_text
-from mcugen.numerics import Array
-from mcugen.ops.batch_norm import BatchNorm
-from mcugen.ops.dropout import Dropout
-from mcugen.ops.window import Pair
+from mcugen.ir import ops
+from mcugen.ir.graph import INPUT, Graph, Node, Op, Shape, shape_text
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops.batch_norm import BatchNorm
+from mcugen.ir.ops.dropout import Dropout
+from mcugen.ir.ops.window import Pair
 from mcugen.train import architecture as spec
 
 LEAKY_SLOPE = 0.1

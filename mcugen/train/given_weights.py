@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcugen import ops
 from mcugen.errors import UsageError
-from mcugen.graph import Graph, Node, shape_text
+from mcugen.ir import ops
+from mcugen.ir.graph import Graph, Node, shape_text
 from mcugen.train.network import frozen
 
 

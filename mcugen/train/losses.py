@@ -7,9 +7,9 @@ import numpy as np
 
 from mcugen.data import Dataset
 from mcugen.errors import UsageError
-from mcugen.graph import Graph
-from mcugen.numerics import Array
-from mcugen.ops import Softmax
+from mcugen.ir.graph import Graph
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Softmax
 from mcugen.train.recipe import Recipe
 
 

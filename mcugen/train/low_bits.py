@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mcugen.numerics import Array
-from mcugen.ops import Conv, Linear
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Conv, Linear
 
 # The steps, in standard deviations, that round normally distributed weights best to -8..7 and -2..1.
 STEP_BY_BITS = {4: 0.34, 2: 1.05}

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mcugen import ops
-from mcugen.graph import INPUT, Graph, Node, Op, Trace
-from mcugen.numerics import Array
-from mcugen.ops.batch_norm import BatchNorm
-from mcugen.ops.dropout import Dropout
+from mcugen.ir import ops
+from mcugen.ir.graph import INPUT, Graph, Node, Op, Trace
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops.batch_norm import BatchNorm
+from mcugen.ir.ops.dropout import Dropout
 from mcugen.train.low_bits import round_weights
 from mcugen.train.pools_first import pools_first
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 from mcugen.train.network import Network
 from mcugen.train.recipe import Recipe
 

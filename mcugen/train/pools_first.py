@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen import ops
-from mcugen.graph import Graph, Node, Op, Trace
-from mcugen.numerics import Array
-from mcugen.ops.linear import trace_bias
+from mcugen.ir import ops
+from mcugen.ir.graph import Graph, Node, Op, Trace
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops.linear import trace_bias
 
 
 @dataclass(frozen=True, eq=False)

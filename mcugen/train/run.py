@@ -13,8 +13,8 @@ import numpy as np
 from mcugen import metrics
 from mcugen.data import Dataset
 from mcugen.errors import McugenError, UsageError
-from mcugen.graph import Graph
-from mcugen.model import Model, Samples
+from mcugen.ir.graph import Graph
+from mcugen.ir.model import Model, Samples
 from mcugen.train.architecture import Architecture
 from mcugen.train.recipe import Count, Recipe
 from mcugen.train.trainer import Figures, Trainer, float_tensors

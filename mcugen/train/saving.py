@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
-from mcugen.model import Model
-from mcugen.model_file import read_model, save_model
+from mcugen.ir.model import Model
+from mcugen.store.model_file import read_model, save_model
 
 PARTIAL = ".partial.npz"
 CHECKPOINT_SECONDS = 5.0  # at least this long between writes of the partial file

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen.graph import INPUT, Graph, Node, Op
-from mcugen.numerics import Array
-from mcugen.ops import Affine
+from mcugen.ir.graph import INPUT, Graph, Node, Op
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Affine
 from mcugen.train.architecture import Scaling
 
 CHUNK_ROWS = 1 << 16  # keeps the float64 temporaries small

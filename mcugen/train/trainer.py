@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mcugen import interpreter, metrics
+from mcugen import metrics
 from mcugen.data import Dataset
 from mcugen.errors import McugenError, UsageError
-from mcugen.graph import Graph
-from mcugen.numerics import Array
-from mcugen.ops.batch_norm import BatchNorm
+from mcugen.ir import interpreter
+from mcugen.ir.graph import Graph
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops.batch_norm import BatchNorm
 from mcugen.train.architecture import Architecture
 from mcugen.train.augment import Warps
 from mcugen.train.build import build_graph

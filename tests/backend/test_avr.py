@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mcugen import ops
 from mcugen.backend import program
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.numerics import Quant, Rescale
+from mcugen.ir import ops
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.numerics import Quant, Rescale
 from tests import needs
 from tests.graphs import PRECISIONS, Builder, every_operator, small_cnn
 from tests.support import assert_exact, generate, measure

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from mcugen.errors import McugenError
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.model import Model
-from mcugen.numerics import Quant, Rescale
-from mcugen.ops import Conv, Dense, MaxPool, Window
-from mcugen.run.probes import probe_inputs
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.model import Model
+from mcugen.ir.numerics import Quant, Rescale
+from mcugen.ir.ops import Conv, Dense, MaxPool, Window
+from mcugen.runners.probes import probe_inputs
 from tests.backend.test_kernels import RELU, TABLE, kernels_of, prefer
 from tests.graphs import Builder
 from tests.support import assert_exact, generate

@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcugen import interpreter
 from mcugen.backend import Options, compile_graph
-from mcugen.backend.prune import prune
-from mcugen.backend.turns import in_laps
-from mcugen.backend.upright import upright
+from mcugen.backend.lower.prune import prune
+from mcugen.backend.lower.upright import upright
+from mcugen.backend.plan.turns import in_laps
 from mcugen.errors import McugenError
-from mcugen.graph import Graph, Node
-from mcugen.model import Model
-from mcugen.ops import MaxPool, Window
-from mcugen.run.probes import probe_inputs
+from mcugen.ir import interpreter
+from mcugen.ir.graph import Graph, Node
+from mcugen.ir.model import Model
+from mcugen.ir.ops import MaxPool, Window
+from mcugen.runners.probes import probe_inputs
 from tests.graphs import Builder, every_operator
 from tests.support import assert_exact, generate, measure
 

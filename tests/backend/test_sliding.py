@@ -5,8 +5,8 @@ import pytest
 
 from mcugen.backend import kernels
 from mcugen.backend.kernels import sliding
-from mcugen.ops import Linear
-from mcugen.run.runner import Build
+from mcugen.ir.ops import Linear
+from mcugen.runners.runner import Build
 from tests.graphs import Builder
 from tests.support import assert_exact, generate, measure, open_runner
 from tests.toolchains import WARNINGS, assert_silent_and_exact

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mcugen.run import simavr
+from mcugen.runners import simavr
 from tests import needs
 
 BOOT_LOADERS = Path("/usr/share/arduino/hardware/arduino/avr/bootloaders")

@@ -9,10 +9,10 @@ from click.testing import CliRunner
 
 import mcugen
 from mcugen.cli import main
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.model import Model, Samples
-from mcugen.ops import Clip, Dense
-from mcugen.run.board import devices
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.model import Model, Samples
+from mcugen.ir.ops import Clip, Dense
+from mcugen.runners.board import devices
 from mcugen.targets.boards import find_board
 from mcugen.targets.cpus import CPUS
 from tests import needs

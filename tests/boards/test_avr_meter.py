@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from mcugen.backend.manifest import Layer, Plan
 from mcugen.errors import McugenError
-from mcugen.plan import Layer, Plan
-from mcugen.run.avr import avr_compiler, run_avr, run_piped
-from mcugen.run.compilers import build
+from mcugen.runners.avr import avr_compiler, run_avr, run_piped
+from mcugen.toolchain.compilers import build
 from tests import needs
 
 HEADER = """#include <stdint.h>

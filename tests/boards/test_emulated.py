@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import mcugen
-from mcugen import interpreter
 from mcugen.errors import McugenError
-from mcugen.export_folder import read_export
-from mcugen.run.avr import run_avr
-from mcugen.run.board import emulators, open_board
+from mcugen.ir import interpreter
+from mcugen.runners.avr import run_avr
+from mcugen.runners.board import emulators, open_board
+from mcugen.store.export_folder import read_export
 from mcugen.targets.board import AVR_HARNESS, FIRMWARE, OTHER_HARNESS
 from mcugen.targets.boards import find_board, list_boards, port_source
 from tests import needs

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from mcugen.export_folder import read_export
-from mcugen.run.board.firmware import BIN, build_firmware
+from mcugen.runners.board.firmware import BIN, build_firmware
+from mcugen.store.export_folder import read_export
 from mcugen.targets.board import FIRMWARE
 from mcugen.targets.boards import find_board
 from tests import needs

@@ -15,9 +15,9 @@ from serial.tools.list_ports_common import ListPortInfo
 
 import mcugen
 from mcugen.errors import McugenError
-from mcugen.export_folder import read_export
-from mcugen.run.board import open_board
-from mcugen.run.board.programmer import program_command
+from mcugen.runners.board import open_board
+from mcugen.runners.board.programmer import program_command
+from mcugen.store.export_folder import read_export
 from mcugen.targets.boards import find_board, list_boards
 from tests import needs
 from tests.boards import bench_top
@@ -82,7 +82,7 @@ def test_a_running_board_is_found_and_checked_against_the_export(export_for, tmp
 
 
 def test_a_programmer_that_wrote_nothing_does_not_pass(cli, export_for, programmed, monkeypatch):
-    monkeypatch.setattr("mcugen.run.board.LATENCY_SECONDS", 0.02)
+    monkeypatch.setattr("mcugen.runners.board.LATENCY_SECONDS", 0.02)
     with bench_top.terminal() as (_, port):
         result = cli("flash", export_for("bluepill"), "--board", "bluepill", "--port", port)
     assert result.exit_code == 1 and "does not answer" in result.stderr and len(programmed()) == 1

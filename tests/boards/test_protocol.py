@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcugen import interpreter
 from mcugen.errors import McugenError
-from mcugen.export_folder import read_export
-from mcugen.run.board import frames, links, protocol
-from mcugen.run.board.emulators import emulator_link
-from mcugen.run.board.firmware import build_firmware, model_hash
-from mcugen.run.code import Code
+from mcugen.ir import interpreter
+from mcugen.runners.board import frames, links, protocol
+from mcugen.runners.board.emulators import emulator_link
+from mcugen.runners.board.firmware import build_firmware, model_hash
+from mcugen.runners.code import Code
+from mcugen.store.export_folder import read_export
 from mcugen.targets.boards import find_board
 from tests import needs
 

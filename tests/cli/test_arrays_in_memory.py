@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from mcugen import McugenError, Model, Samples, evaluate, export_model, load_data, ops, predict
+from mcugen import McugenError, Model, Samples, evaluate, export_model, load_data, predict
+from mcugen.ir import ops
 from tests.passes.float_graphs import chain
 
 PASS_ON = chain((3,), out=ops.Dense(weight=np.eye(3, dtype="f"), bias=np.zeros(3, "f")))

@@ -10,9 +10,9 @@ from PIL import Image
 
 import mcugen
 from mcugen.cli import main
-from mcugen.graph import Node
-from mcugen.model_file import save_model
-from mcugen.ops import Activation
+from mcugen.ir.graph import Node
+from mcugen.ir.ops import Activation
+from mcugen.store.model_file import save_model
 from tests import needs
 from tests.data.makers import model_of, write
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from mcugen import McugenError, Model
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.ops import Dense, Reshape
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.ops import Dense, Reshape
 
 
 def idx_bytes(array):

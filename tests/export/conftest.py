@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from mcugen import interpreter, ops
 from mcugen.cli import main
-from mcugen.model import Model, Samples
+from mcugen.ir import interpreter, ops
+from mcugen.ir.model import Model, Samples
 from tests.passes.float_graphs import chain, dense, floats
 
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mcugen import Model, Samples, export_model, interpreter, ops, predict, save_model, train_model
+from mcugen import Model, Samples, export_model, predict, save_model, train_model
 from mcugen.data import load_samples
 from mcugen.errors import McugenError, UsageError
-from mcugen.export_folder import read_export
+from mcugen.ir import interpreter, ops
+from mcugen.store.export_folder import read_export
 from mcugen.targets.boards import find_board
 from tests import needs
 from tests.graphs import small_cnn

@@ -12,8 +12,8 @@ import pytest
 
 from mcugen import export_model, save_model
 from mcugen.errors import McugenError
-from mcugen.export_folder import read_export
-from mcugen.owned_files import digest
+from mcugen.store.export_folder import read_export
+from mcugen.store.owned_files import digest
 
 SKETCH = "examples/nerve_example/nerve_example.ino"
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mcugen import Model, Samples, export_model, ops
-from mcugen.export_folder import read_export
+from mcugen import Model, Samples, export_model
+from mcugen.ir import ops
+from mcugen.store.export_folder import read_export
 from tests import needs
 from tests.passes.float_graphs import chain, dense, real_outputs
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcugen import interpreter
+from mcugen.ir import interpreter
 from tests import needs
 
 

@@ -8,8 +8,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from mcugen import McugenError, interpreter, load_model
-from mcugen.model_file import model_bytes
+from mcugen import McugenError, load_model
+from mcugen.ir import interpreter
+from mcugen.store.model_file import model_bytes
 from tests import needs
 from tests.importers.onnx_files import Net
 from tests.importers.oracles import run_model

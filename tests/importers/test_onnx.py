@@ -5,7 +5,7 @@ import pytest
 from onnx import AttributeProto, TensorProto, helper
 
 from mcugen import McugenError, load_model
-from mcugen.passes import simplify
+from mcugen.ir.passes import simplify
 from tests.importers.onnx_files import Net
 from tests.importers.oracles import run_model, run_runtime
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcugen import load_model
-from mcugen.graph import Graph
-from mcugen.model import Model
-from mcugen.passes import simplify
+from mcugen.ir.graph import Graph
+from mcugen.ir.model import Model
+from mcugen.ir.passes import simplify
 from tests import needs
 from tests.importers.onnx_files import Net
 from tests.importers.oracles import run_model, run_runtime

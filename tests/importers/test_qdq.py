@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from mcugen import McugenError, interpreter, load_model
+from mcugen import McugenError, load_model
+from mcugen.ir import interpreter
 from tests.importers.onnx_files import Net
 from tests.importers.oracles import run_model, run_runtime
 from tests.support import assert_exact

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import mcugen
-from mcugen import interpreter
-from mcugen.export_folder import read_export
 from mcugen.importers.tflite.file import TfliteFile
-from mcugen.model import Samples
-from mcugen.run.code import Code
-from mcugen.run.runner import Build
+from mcugen.ir import interpreter
+from mcugen.ir.model import Samples
+from mcugen.runners.code import Code
+from mcugen.runners.runner import Build
+from mcugen.store.export_folder import read_export
 from tests import needs
 from tests.importers.oracles import run_micro, run_runtime
 from tests.support import open_runner

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from mcugen import McugenError, interpreter
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.numerics import Quant
-from mcugen.ops import Activation, Softmax
-from mcugen.ops.softmax import MICRO_RESULTS
+from mcugen import McugenError
+from mcugen.ir import interpreter
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.numerics import Quant
+from mcugen.ir.ops import Activation, Softmax
+from mcugen.ir.ops.softmax import MICRO_RESULTS
 from tests.support import assert_exact
 
 

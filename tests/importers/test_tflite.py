@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from mcugen import McugenError, interpreter
+from mcugen import McugenError
 from mcugen.importers.tflite.model import read_tflite
+from mcugen.ir import interpreter
 from tests.importers.oracles import run_micro, run_model
 from tests.importers.tflite_files import Operator, Tensor, constant, tflite_bytes
 from tests.support import assert_exact

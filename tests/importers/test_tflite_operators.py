@@ -5,8 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from mcugen import interpreter
 from mcugen.importers.tflite.model import read_tflite
+from mcugen.ir import interpreter
 from tests.importers.oracles import run_micro
 from tests.importers.tflite_files import Operator, Tensor, constant, tflite_bytes
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mcugen import interpreter, ops
 from mcugen.errors import McugenError
-from mcugen.graph import InputScaling
-from mcugen.model import Model, Samples
-from mcugen.model_file import model_bytes, read_model, save_model
+from mcugen.ir import interpreter, ops
+from mcugen.ir.graph import InputScaling
+from mcugen.ir.model import Model, Samples
+from mcugen.store.model_file import model_bytes, read_model, save_model
 from tests.graphs import PRECISIONS, every_operator
 from tests.passes.float_graphs import chain, random_graph, real_outputs
 
@@ -214,7 +214,7 @@ def test_a_small_file_cannot_describe_endless_work(tmp_path):
 
 
 def test_a_training_layer_is_not_saved(tmp_path):
-    from mcugen.ops.dropout import Dropout
+    from mcugen.ir.ops.dropout import Dropout
 
     with pytest.raises(McugenError, match="only in training"):
         save_model(Model(chain((3,), drop=Dropout(0.5))), tmp_path / "m.npz")

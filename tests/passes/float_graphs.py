@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from mcugen import interpreter, ops
 from mcugen.errors import McugenError
-from mcugen.graph import INPUT, Graph, Node
+from mcugen.ir import interpreter, ops
+from mcugen.ir.graph import INPUT, Graph, Node
 
 
 def chain(shape, **steps):

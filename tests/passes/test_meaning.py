@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from mcugen import interpreter
-from mcugen.passes import FOR_FLOATS, FOR_QUANTIZING, affines, run_passes, simplify
-from mcugen.passes.rewrite import Draft
+from mcugen.ir import interpreter
+from mcugen.ir.passes import FOR_FLOATS, FOR_QUANTIZING, affines, run_passes, simplify
+from mcugen.ir.passes.rewrite import Draft
 from mcugen.quantize.convert import convert
 from mcugen.quantize.observe import observe
 from mcugen.quantize.ranges import choose_quants, free_fixed_scales

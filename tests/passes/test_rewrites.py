@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mcugen import interpreter, ops
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.ops import Window
-from mcugen.passes import FOR_FLOATS, FOR_QUANTIZING, run_passes, simplify
+from mcugen.ir import interpreter, ops
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.ops import Window
+from mcugen.ir.passes import FOR_FLOATS, FOR_QUANTIZING, run_passes, simplify
 from tests.passes.float_graphs import chain, conv, dense, floats, kinds, real_outputs
 
 TO_LAST, TO_FIRST = ops.Transpose((1, 2, 0)), ops.Transpose((2, 0, 1))

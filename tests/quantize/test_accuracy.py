@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mcugen import interpreter, ops
 from mcugen.errors import McugenError
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.model import Model
-from mcugen.numerics import Quant
-from mcugen.ops import Window
+from mcugen.ir import interpreter, ops
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.model import Model
+from mcugen.ir.numerics import Quant
+from mcugen.ir.ops import Window
 from mcugen.quantize import ranges, search
 from mcugen.quantize.search import quantize
 from tests.passes.float_graphs import chain, conv, dense, floats, random_graph, real_outputs

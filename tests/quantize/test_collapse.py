@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mcugen import ops
-from mcugen.model import Model, Samples
+from mcugen.ir import ops
+from mcugen.ir.model import Model, Samples
 from mcugen.quantize.quality import Quality, compare
 from tests.passes.float_graphs import chain
 

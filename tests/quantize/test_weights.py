@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcugen import ops
-from mcugen.model import Model
-from mcugen.numerics import Quant
+from mcugen.ir import ops
+from mcugen.ir.model import Model
+from mcugen.ir.numerics import Quant
 from mcugen.quantize.rounding import error_spreads
 from mcugen.quantize.search import quantize
 from mcugen.quantize.weights import quantize_layer

@@ -1,11 +1,11 @@
 """A two-layer model whose C is written by hand, so that a test can plant any fault in it."""
 
-from mcugen import ops
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.model import Model
-from mcugen.numerics import Quant
-from mcugen.plan import Layer, Plan
-from mcugen.run.code import Code
+from mcugen.backend.manifest import Layer, Plan
+from mcugen.ir import ops
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.model import Model
+from mcugen.ir.numerics import Quant
+from mcugen.runners.code import Code
 
 HEADER = """
 #include <stdint.h>

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import mcugen
-from mcugen.run import process
+from mcugen.toolchain import process
 from tests import needs
 from tests.graphs import Builder
 

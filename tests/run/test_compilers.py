@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from mcugen.run import compilers
-from mcugen.run.process import run_tool
 from mcugen.targets.cpus import CPUS
+from mcugen.toolchain import compilers
+from mcugen.toolchain.process import run_tool
 from tests import needs
 from tests.graphs import PRECISIONS, every_operator, small_cnn
 from tests.random_graphs import random_case

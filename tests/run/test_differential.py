@@ -7,8 +7,8 @@ import pytest
 from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
-from mcugen.model import Model
-from mcugen.run.runner import Build
+from mcugen.ir.model import Model
+from mcugen.runners.runner import Build
 from mcugen.targets.cpus import CPUS
 from tests.graphs import PRECISIONS, Builder
 from tests.random_graphs import assert_case_exact, random_case

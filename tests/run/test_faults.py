@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from mcugen.run.check import Job, run_checks
-from mcugen.run.runner import Build, Runner
+from mcugen.runners.runner import Build, Runner
+from mcugen.verify.check import Job, run_checks
 from tests.run.handwritten import toy
 from tests.support import check, open_runner
 

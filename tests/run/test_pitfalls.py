@@ -5,11 +5,11 @@ import dataclasses
 import numpy as np
 import pytest
 
-from mcugen import interpreter
 from mcugen.errors import UsageError
-from mcugen.graph import Node
-from mcugen.run import compilers
-from mcugen.run.process import run_tool
+from mcugen.ir import interpreter
+from mcugen.ir.graph import Node
+from mcugen.toolchain import compilers
+from mcugen.toolchain.process import run_tool
 from tests import needs
 from tests.graphs import Builder, every_operator, small_cnn
 from tests.support import assert_code_exact, assert_exact, generate, measure

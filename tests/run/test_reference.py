@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mcugen import ops
-from mcugen.graph import INPUT, Graph, Node
-from mcugen.run.reference import Reference
+from mcugen.ir import ops
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.runners.reference import Reference
 
 
 def dense(weight, inputs):

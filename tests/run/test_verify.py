@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import mcugen
-from mcugen import interpreter
-from mcugen.export_folder import read_export
-from mcugen.run import process
+from mcugen.ir import interpreter
+from mcugen.store.export_folder import read_export
+from mcugen.toolchain import process
 from tests import needs
 from tests.graphs import Builder
 from tests.support import generate
@@ -76,7 +76,7 @@ def test_constants_are_compared_where_the_samples_chose_the_kernels(tmp_path):
 def test_it_says_when_edited_constants_cannot_be_compared(exported, monkeypatch):
     folder = exported()
     edit(folder, r"= \{\n", "= { \n")
-    monkeypatch.setattr("mcugen.run.edits.render_source", lambda *_: {"nerve.c": "another version's C"})
+    monkeypatch.setattr("mcugen.verify.edits.render_source", lambda *_: {"nerve.c": "another version's C"})
     assert "constants were not compared" in mcugen.verify_export(folder, samples=1).notes[-1]
 
 
@@ -109,7 +109,7 @@ def test_the_host_alone_does_not_run_the_tuned_loops(cli, exported):
 
 def test_no_c_library_is_needed(exported, monkeypatch):
     needs.program("arm-none-eabi-gcc")
-    monkeypatch.setattr("mcugen.run.compilers.has_c_library", lambda _compiler: False)
+    monkeypatch.setattr("mcugen.toolchain.compilers.has_c_library", lambda _compiler: False)
     assert mcugen.verify_export(exported("cortex-m0"), on="emulator", samples=2).passed
 
 

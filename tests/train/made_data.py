@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from mcugen import Samples, interpreter
+from mcugen import Samples
 from mcugen.data import Dataset
+from mcugen.ir import interpreter
 
 
 def dataset(x, y, classes=("a", "b")):

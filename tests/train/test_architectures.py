@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mcugen
-from mcugen import McugenError, ops
+from mcugen import McugenError
+from mcugen.ir import ops
 from mcugen.train.architecture import PRESETS, read_architecture
 from mcugen.train.build import build_graph
 from tests import needs

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcugen import ops
-from mcugen.ops.batch_norm import BatchNorm
-from mcugen.ops.dropout import Dropout
+from mcugen.ir import ops
+from mcugen.ir.ops.batch_norm import BatchNorm
+from mcugen.ir.ops.dropout import Dropout
 
 STEP = 1e-6
 BATCH = 3

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mcugen import Listener, McugenError, Samples, export_model, interpreter, ops, train_model, verify_export
-from mcugen.export_folder import read_export
+from mcugen import Listener, McugenError, Samples, export_model, train_model, verify_export
+from mcugen.ir import interpreter, ops
+from mcugen.store.export_folder import read_export
 from mcugen.train import losses
 from mcugen.train.architecture import read_architecture
 from mcugen.train.augment import Warps

@@ -19,7 +19,7 @@ from mcugen.backend.kernels import (
 )
 from mcugen.backend.step import Job, Step
 from mcugen.errors import McugenError
-from mcugen.ops import (
+from mcugen.ir.ops import (
     Activation,
     Add,
     AveragePool,

@@ -9,8 +9,8 @@ import numpy as np
 from mcugen.backend.finish import INT32_LIMIT, Finish, finish, scaler
 from mcugen.backend.kernels.loops import loop_nest, strides_of
 from mcugen.backend.step import EACH_ROW, Job, Step
-from mcugen.numerics import Quant
-from mcugen.ops import Add, Multiply
+from mcugen.ir.numerics import Quant
+from mcugen.ir.ops import Add, Multiply
 
 NUDGES = sorted(itertools.product(range(-2, 3), repeat=2), key=lambda pair: abs(pair[0]) + abs(pair[1]))
 

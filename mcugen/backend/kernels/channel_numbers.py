@@ -8,7 +8,7 @@ from mcugen.backend.finish import NARROW_MULTIPLIERS, Finish, short_form
 from mcugen.backend.kernels.filters import Filters
 from mcugen.backend.step import Routine, Step
 from mcugen.backend.storage import UNSIGNED_OFFSET
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 THUMB2 = ("cortex-m3", "cortex-m4")
 # Estimated cycles to finish a result, with a 32-bit product and with a wide one.

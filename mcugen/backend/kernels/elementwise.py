@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from mcugen.backend.finish import finish
 from mcugen.backend.step import EACH_ROW, Job, Step
-from mcugen.ops import Activation
-from mcugen.ops.activation import KNOT_BITS
+from mcugen.ir.ops import Activation
+from mcugen.ir.ops.activation import KNOT_BITS
 
 
 def offer(job: Job) -> Iterator[Step]:

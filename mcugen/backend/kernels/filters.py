@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mcugen.backend.fuse import Stage
+from mcugen.backend.lower.fuse import Stage
 from mcugen.backend.storage import View
-from mcugen.numerics import Array, Rescale
-from mcugen.ops import Conv, Linear, Window
+from mcugen.ir.numerics import Array, Rescale
+from mcugen.ir.ops import Conv, Linear, Window
 
 NO_POOL = Window((1, 1))
 PAST_ANY_RESULT = 1 << 16

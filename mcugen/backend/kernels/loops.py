@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mcugen.graph import Shape
+from mcugen.ir.graph import Shape
 
 
 class Loop(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mcugen.backend.kernels.loops import Loop, loop_nest, strides_of
 from mcugen.backend.step import Job, Step
-from mcugen.ops import Concat, Pad, Transpose
+from mcugen.ir.ops import Concat, Pad, Transpose
 
 
 class Move(NamedTuple):

@@ -13,7 +13,7 @@ from mcugen.backend.finish import finish
 from mcugen.backend.kernels.channel_numbers import can_end, ending_cycles, ending_of
 from mcugen.backend.kernels.filters import Filters, overlapped, packed, padded
 from mcugen.backend.step import Job, Step
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 QUAD = 4  # inputs in a word of bytes
 SUM_BITS = 24

@@ -18,7 +18,7 @@ from mcugen.backend.kernels.filters import Filters, packed
 from mcugen.backend.kernels.registers import Operand, Product, Run, load_cycles, schedule
 from mcugen.backend.step import Job, Step
 from mcugen.backend.storage import narrowest
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 LANES, LANE_SUM_BITS = 3, 21
 PARTNER = 2  # columns from the tap in a word's low half to that in its high half

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcugen.backend.finish import INT32_LIMIT, finish, per_channel, scaler
 from mcugen.backend.step import EACH_ROW, Job, Step
-from mcugen.ops import AveragePool, MaxPool
+from mcugen.ir.ops import AveragePool, MaxPool
 
 LARGEST_UNROLLED = 9  # taps
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mcugen.backend.kernels.filters import Filters, overlapped, packed
-from mcugen.numerics import Array
-from mcugen.ops import Window
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Window
 
 
 class Column(NamedTuple):

@@ -6,9 +6,9 @@ import numpy as np
 
 from mcugen.backend.finish import NARROW_MULTIPLIERS, exp_routine
 from mcugen.backend.step import Job, Step
-from mcugen.numerics import Quant
-from mcugen.ops import Softmax, fixed_point
-from mcugen.ops.softmax import DIGIT_BITS
+from mcugen.ir.numerics import Quant
+from mcugen.ir.ops import Softmax, fixed_point
+from mcugen.ir.ops.softmax import DIGIT_BITS
 
 
 def offer(job: Job) -> Iterator[Step]:

@@ -16,7 +16,7 @@ from mcugen.backend.kernels.channel_numbers import THUMB2, can_end, ending_cycle
 from mcugen.backend.kernels.filters import Filters, overlapped, packed, padded, tiled
 from mcugen.backend.step import Job, Step
 from mcugen.backend.storage import narrowest
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 TILE = 8  # filters
 SUM_BITS = 24

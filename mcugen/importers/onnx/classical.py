@@ -9,7 +9,7 @@ from mcugen.errors import McugenError
 from mcugen.importers import layers
 from mcugen.importers.builder import Fixed, Tensor, Value
 from mcugen.importers.onnx.call import Call, Handler
-from mcugen.ops import Activation, Dense, Softmax
+from mcugen.ir.ops import Activation, Dense, Softmax
 
 TAIL = {"ArrayFeatureExtractor", "Cast", "Identity", "Reshape", "Squeeze"}
 

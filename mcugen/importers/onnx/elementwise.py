@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.graph import Op
 from mcugen.importers import layers
 from mcugen.importers.builder import Fixed, Tensor, Value
 from mcugen.importers.onnx.call import Call, Handler
-from mcugen.ops import Activation, Softmax
+from mcugen.ir.graph import Op
+from mcugen.ir.ops import Activation, Softmax
 
 
 def _arithmetic(kind: layers.Arithmetic, call: Call) -> Tensor:

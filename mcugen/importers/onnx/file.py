@@ -10,10 +10,10 @@ from onnx import TensorProto, numpy_helper
 
 from mcugen import limits
 from mcugen.errors import McugenError
-from mcugen.graph import Shape
 from mcugen.importers.builder import check_total
 from mcugen.importers.refusals import not_fixed
-from mcugen.numerics import Array
+from mcugen.ir.graph import Shape
+from mcugen.ir.numerics import Array
 
 
 def type_name(number: int) -> str:

@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 from mcugen.errors import McugenError
 from mcugen.importers.builder import Fixed
 from mcugen.importers.onnx.file import OnnxFile
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 MOVES = {"Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}  # quantised weights stay so
 # Each takes time in proportion to its inputs and result, and gives the same result every time.

@@ -20,8 +20,8 @@ from mcugen.importers.onnx.file import OnnxFile, declared_shape, domain_of, type
 from mcugen.importers.onnx.flatten import branch_body, function_body, node_label
 from mcugen.importers.onnx.qdq import integer_graph
 from mcugen.importers.refusals import DAMAGE, Refusals, one_sample_if_possible, unsupported
-from mcugen.model import Model
-from mcugen.numerics import Quant
+from mcugen.ir.model import Model
+from mcugen.ir.numerics import Quant
 
 HANDLERS = classical.HANDLERS | elementwise.HANDLERS | selection.HANDLERS | shapes.HANDLERS | weighted.HANDLERS
 SPECIAL = {"ArgMax", "Constant", "DequantizeLinear", "If", "LinearClassifier", "QuantizeLinear"}

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcugen.graph import INPUT, Graph, InputScaling, Node, Op
 from mcugen.importers.rounding import Snap
-from mcugen.numerics import SUM_LIMIT, Array, Quant, Rescale, round_away
-from mcugen.ops import (
+from mcugen.ir.graph import INPUT, Graph, InputScaling, Node, Op
+from mcugen.ir.numerics import SUM_LIMIT, Array, Quant, Rescale, round_away
+from mcugen.ir.ops import (
     Activation,
     Affine,
     AveragePool,
@@ -24,7 +24,7 @@ from mcugen.ops import (
     Transpose,
     Window,
 )
-from mcugen.ops.activation import table_inputs
+from mcugen.ir.ops.activation import table_inputs
 
 
 class _StaysFloat(Exception):

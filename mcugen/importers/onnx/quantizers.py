@@ -6,7 +6,7 @@ from onnx import helper
 from mcugen.errors import McugenError
 from mcugen.importers.builder import Fixed
 from mcugen.importers.onnx.call import Call
-from mcugen.numerics import Array, Quant
+from mcugen.ir.numerics import Array, Quant
 
 WEIGHT_TYPES = {"int2", "uint2", "int4", "uint4", "int8", "uint8", "int16", "uint16", "int32"}
 

@@ -10,8 +10,8 @@ from mcugen.errors import McugenError
 from mcugen.importers import layers, rounding
 from mcugen.importers.builder import Builder, Value, framed
 from mcugen.importers.onnx.call import Call, Handler
-from mcugen.numerics import Array
-from mcugen.ops import Conv, Window
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Conv, Window
 
 MAX_RUNS = 32
 

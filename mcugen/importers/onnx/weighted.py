@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.graph import Op, shape_text
 from mcugen.importers import layers
 from mcugen.importers.builder import Fixed, Value, framed
 from mcugen.importers.onnx.call import Call, Handler
-from mcugen.numerics import Array
-from mcugen.ops import AveragePool, Conv, Dense, MaxPool, Window
-from mcugen.ops.window import Pair
+from mcugen.ir.graph import Op, shape_text
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import AveragePool, Conv, Dense, MaxPool, Window
+from mcugen.ir.ops.window import Pair
 
 
 def _window(call: Call, size: list[int]) -> Window:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mcugen.importers.tflite.file import Operator, TfliteFile
-from mcugen.ops import Window
+from mcugen.ir.ops import Window
 
 # The operators before the last, from the last up. A 1-D layer has the reshapes too.
 PATTERNS = [

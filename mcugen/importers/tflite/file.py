@@ -9,10 +9,10 @@ import tflite
 
 from mcugen import limits
 from mcugen.errors import McugenError
-from mcugen.graph import Shape
 from mcugen.importers.builder import MAX_NAME, Fixed
-from mcugen.numerics import Array, Quant
-from mcugen.ops import Window
+from mcugen.ir.graph import Shape
+from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.ops import Window
 
 MAX_RANK = 8
 

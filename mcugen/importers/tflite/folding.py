@@ -10,7 +10,7 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.importers.builder import Fixed
 from mcugen.importers.tflite.operators import Call
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 LARGEST_SHAPE_DATA = 64  # elements
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.numerics import MAX_RIGHT_SHIFT, Array, Quant, Rescale, shift_round_away
-from mcugen.ops import Activation, fixed_point
-from mcugen.ops.activation import table_inputs
+from mcugen.ir.numerics import MAX_RIGHT_SHIFT, Array, Quant, Rescale, shift_round_away
+from mcugen.ir.ops import Activation, fixed_point
+from mcugen.ir.ops.activation import table_inputs
 
 CURVE_RESULTS = {"tanh": Quant("int8", 1 / 128, 0), "sigmoid": Quant("int8", 1 / 256, -128)}
 CURVE_BITS = 4  # tanh and the logistic work on Q4

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import replace
 
 from mcugen.errors import McugenError
-from mcugen.graph import shape_text
 from mcugen.importers import rounding
 from mcugen.importers.builder import Builder, Tensor, Value
 from mcugen.importers.finish import described
@@ -13,8 +12,9 @@ from mcugen.importers.tflite import folding
 from mcugen.importers.tflite.dilation import with_dilations
 from mcugen.importers.tflite.file import Operator, TensorInfo, TfliteFile
 from mcugen.importers.tflite.operators import HANDLERS, Call
-from mcugen.model import Model
-from mcugen.numerics import Quant
+from mcugen.ir.graph import shape_text
+from mcugen.ir.model import Model
+from mcugen.ir.numerics import Quant
 
 AT_EDGES = {"CAST", "DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "SQUEEZE"}  # may be float or uint8 around int8
 

@@ -15,9 +15,9 @@ from mcugen.importers.builder import Builder, Fixed, Value
 from mcugen.importers.call import Operands
 from mcugen.importers.tflite import micro
 from mcugen.importers.tflite.file import MAX_RANK, TensorInfo, names_of
-from mcugen.numerics import Quant
-from mcugen.ops import Activation, AveragePool, Clip, Conv, Dense, MaxPool, Softmax, Window
-from mcugen.ops.window import Pair
+from mcugen.ir.numerics import Quant
+from mcugen.ir.ops import Activation, AveragePool, Clip, Conv, Dense, MaxPool, Softmax, Window
+from mcugen.ir.ops.window import Pair
 
 HEIGHT_WIDTH_CHANNELS = (1, 2, 3)
 CLIPS = {"RELU": Clip(0.0), "RELU6": Clip(0.0, 6.0), "RELU_N1_TO_1": Clip(-1.0, 1.0), "RELU_0_TO_1": Clip(0.0, 1.0)}

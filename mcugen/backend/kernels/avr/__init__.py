@@ -11,7 +11,7 @@ from mcugen.backend.kernels.avr.tile import LONGEST_COUNT, Tile
 from mcugen.backend.kernels.filters import Filters, tiled
 from mcugen.backend.step import Job, Step
 from mcugen.backend.storage import UNSIGNED_OFFSET, narrowest
-from mcugen.numerics import Array
+from mcugen.ir.numerics import Array
 
 OBJECT_BYTES = 32_760  # the most that avr-gcc allows in one array
 BATCHES = (1, 16, 64)  # filters whose sums wait in RAM; each batch walks the window once more

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcugen.backend.finish import Finish
 from mcugen.backend.kernels.avr.registers import RegisterFile
-from mcugen.numerics import Array, Rescale
+from mcugen.ir.numerics import Array, Rescale
 
 MOST_FACTOR_BYTES, MOST_POINT = 6, 8  # what the registers hold
 COUNT_ARGUMENT = 20

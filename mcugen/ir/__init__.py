@@ -1,0 +1,1 @@
+"""What is computed: typed tensors, operators, the graph, its interpreter and its passes."""

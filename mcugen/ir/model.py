@@ -1,0 +1,54 @@
+"""A graph with what its users need to know about it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from mcugen.errors import McugenError
+from mcugen.ir.graph import INPUT, Graph
+from mcugen.ir.numerics import Array
+
+Task = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Inputs in natural units, batch first, with class indices or target values where they are known."""
+
+    x: Array
+    y: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def take(self, index: Array | slice) -> "Samples":
+        return Samples(self.x[index], None if self.y is None else self.y[index])
+
+    def spread(self, most: int) -> "Samples":
+        """At most so many, in their order, from all over the set; the same ones each time."""
+        return self if len(self) <= most else self.take(np.sort(np.random.RandomState(0).permutation(len(self))[:most]))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    graph: Graph  # takes natural units: any input scaling is part of it
+    task: Task | None = None  # None: an imported model that does not say
+    classes: tuple[str, ...] = ()
+    takes_bytes: bool = False  # natural inputs are 0 to 255, and an integer export takes them as they are
+    channels_first: bool = False  # the input is (channels, height, width) or (channels, length)
+    calibration: Samples | None = None  # validation or calibration data; never test data
+    reading: dict[str, Any] = field(default_factory=dict)  # JSON: how files become samples (columns, windows)
+    training: dict[str, Any] = field(default_factory=dict)  # JSON: the recipe, curves and test results
+    checkpoint: dict[str, Array] = field(default_factory=dict)  # the last epoch's state, for `train --resume`
+
+    def __post_init__(self) -> None:
+        if self.classes and len(self.classes) != self.graph.size(self.graph.output):
+            raise McugenError(
+                f"{len(self.classes)} class names do not fit {self.graph.size(self.graph.output)} outputs"
+            )
+        if samples := self.calibration:
+            if samples.x[0].size != self.graph.size(INPUT):
+                raise McugenError("the calibration samples do not fit the input")
+            if samples.y is not None and len(samples.y) != len(samples):
+                raise McugenError("the calibration samples and their labels differ in number")

@@ -1,0 +1,102 @@
+"""Functions of one value. In integers each is a table; `identity` only changes the scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from mcugen.errors import McugenError
+from mcugen.ir.graph import Op, Shape, Trace
+from mcugen.ir.numerics import Array, Quant, round_away
+
+Function = Literal["identity", "leaky_relu", "tanh", "sigmoid", "hard_swish", "round"]
+KNOT_BITS = 7  # an int16 table has a knot every 2**7 inputs, with straight lines between
+
+
+def table_inputs(source: Quant) -> Array:
+    """The integers that a table has entries for, in its order."""
+    if source.dtype == "int16":
+        return np.arange(source.low, source.high + 2, 1 << KNOT_BITS)
+    return np.arange(source.low, source.high + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Activation(Op):
+    kind = "activation"
+
+    function: Function
+    slope: float = 0.0  # of leaky_relu below zero; for round, the step between its results
+    table: Array | None = None  # the results for `table_inputs`, in the result's type
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return inputs[0]
+
+    def forward(self, inputs: Sequence[Array]) -> Array:
+        values = inputs[0]
+        match self.function:
+            case "identity":
+                return values
+            case "leaky_relu":
+                return np.where(values < 0, values * self.slope, values)
+            case "tanh":
+                return np.asarray(np.tanh(values))
+            case "sigmoid":
+                small = np.exp(-np.abs(values))
+                return np.asarray(np.where(values < 0, small, 1) / (1 + small))
+            case "hard_swish":
+                return np.asarray(values * np.clip(values / 6 + 0.5, 0, 1))
+            case "round":
+                return np.asarray(np.rint(values / self.slope) * self.slope)  # halves to even, as in ONNX
+
+    def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
+        result = self.forward(inputs)
+
+        def to_inputs(gradient: Array) -> list[Array]:
+            slopes = self._slopes(inputs[0], result)
+            slopes *= gradient
+            return [slopes]
+
+        return Trace(result, to_inputs)
+
+    def _slopes(self, values: Array, result: Array) -> Array:
+        match self.function:
+            case "identity" | "round":
+                return np.ones_like(values)
+            case "leaky_relu":
+                return np.where(values < 0, self.slope, np.ones_like(values))
+            case "tanh":
+                squares = np.square(result)
+                return np.asarray(np.subtract(1, squares, out=squares))
+            case "sigmoid":
+                return np.asarray(result * (1 - result))
+            case "hard_swish":
+                return np.where(np.abs(values) < 3, values / 3 + 0.5, values > 0)
+
+    def tabulated(self, source: Quant, result: Quant) -> Self:
+        """This function with the table that rounds it best."""
+        real = self.forward([(table_inputs(source) - source.zero_point) * source.scale])
+        return replace(self, table=result.saturate(round_away(real / result.scale) + result.zero_point))
+
+    def integer(self, inputs: Sequence[Array], quants: Sequence[Quant], result: Quant) -> Array:
+        assert self.table is not None
+        index = inputs[0].astype(np.intp) - quants[0].low
+        if quants[0].dtype != "int16":
+            return np.asarray(self.table.take(index))
+        knots, knot = self.table.astype(np.int32), index >> KNOT_BITS
+        rise = (knots[knot + 1] - knots[knot]) * (index & ((1 << KNOT_BITS) - 1))
+        return result.saturate(knots[knot] + ((rise + (1 << (KNOT_BITS - 1))) >> KNOT_BITS))
+
+    def check_numbers(self, quants: Sequence[Quant], result: Quant | None) -> None:
+        if not np.isfinite(self.slope):
+            raise McugenError("its slope must be finite")
+        if self.function == "round" and self.slope <= 0:
+            raise McugenError("its step must be above 0")
+        if result and (
+            self.table is None or self.table.shape != table_inputs(quants[0]).shape or self.table.dtype != result.dtype
+        ):
+            raise McugenError("its table does not fit its input and result")
+
+    @property
+    def keeps_order(self) -> bool:
+        return self.function not in ("hard_swish", "round") and (self.function != "leaky_relu" or self.slope > 0)

@@ -1,0 +1,79 @@
+"""Average pooling. A global pool or spatial mean is a window as large as the map."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcugen.errors import McugenError
+from mcugen.ir.graph import Op, Shape, Trace
+from mcugen.ir.numerics import Array, Quant, Rescale
+from mcugen.ir.ops.window import Border, Window
+
+
+@dataclass(frozen=True, eq=False)
+class AveragePool(Op):
+    """Padding is the real value 0, and only the `counted` part of it adds to the divisor.
+
+    With `rescale`, which has a factor for each of `distinct_divisors`, the sum less its zero points is
+    rescaled. Without, the stored integers are divided, halves away from zero, as TFLite Micro's pool does;
+    or, where the scale comes from ONNX, the sum less its zero points is, halves to even.
+    """
+
+    kind = "average_pool"
+
+    window: Window
+    counted: Border = (0, 0, 0, 0)
+    rescale: Rescale | None = None
+
+    def divisors(self, source: Shape) -> Array:
+        return self.window.taps_inside(source, self.counted)
+
+    def distinct_divisors(self, source: Shape) -> Array:
+        return np.unique(self.divisors(source))
+
+    def shape(self, *inputs: Shape) -> Shape:
+        if not self.divisors(inputs[0]).all():
+            raise McugenError("one of its windows holds only padding")
+        if self.rescale and len(self.rescale.shift) != len(self.distinct_divisors(inputs[0])):
+            raise McugenError("it needs one rescaling factor for each divisor")
+        return (*self.window.placements(inputs[0]), inputs[0][2])
+
+    def _sums(self, values: Array) -> Array:
+        if self.window.size == values.shape[:2] == self.window.span and not any(self.window.padding):
+            return np.asarray(values.sum(axis=(0, 1), keepdims=True))
+        return functools.reduce(np.add, self.window.taps(self.window.pad(values, 0)))
+
+    def forward(self, inputs: Sequence[Array]) -> Array:
+        divisors = self.divisors(inputs[0].shape[:3]).astype(inputs[0].dtype)
+        return np.asarray(self._sums(inputs[0]) / divisors[:, :, None, None])
+
+    def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
+        def to_inputs(gradient: Array) -> list[Array]:
+            shares = gradient / self.divisors(inputs[0].shape[:3]).astype(gradient.dtype)[:, :, None, None]
+            padded = np.zeros(self.window.padded_shape(inputs[0].shape), gradient.dtype)
+            if self.window.size == padded.shape[:2]:
+                padded[:] = shares
+            else:
+                for tap in self.window.taps(padded):
+                    tap += shares
+            return [self.window.unpad(padded)]
+
+        return Trace(self.forward(inputs), to_inputs)
+
+    def integer(self, inputs: Sequence[Array], quants: Sequence[Quant], result: Quant) -> Array:
+        sums, divisors = self._sums(quants[0].center(inputs[0])), self.divisors(inputs[0].shape[:3])
+        if self.rescale:
+            rescale = self.rescale.take(np.searchsorted(np.unique(divisors), divisors.ravel()))
+            scaled = rescale.apply(sums.reshape(divisors.size, -1)).reshape(sums.shape)
+            return result.saturate(scaled + result.zero_point)
+        counts = divisors[:, :, None, None]
+        if result.to_even:
+            return result.saturate(np.rint(sums / counts) + result.zero_point)
+        sums = sums + counts * quants[0].zero_point
+        return result.saturate(np.sign(sums) * ((np.abs(sums) + counts // 2) // counts))
+
+    def check_numbers(self, quants: Sequence[Quant], result: Quant | None) -> None:
+        if result and not self.rescale and quants[0] != result:
+            raise McugenError("it needs rescaling factors, as its input and result differ in scale")

@@ -1,0 +1,29 @@
+"""Joining tensors along an axis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcugen.errors import McugenError
+from mcugen.ir.graph import Op, Shape, shape_text
+from mcugen.ir.numerics import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Concat(Op):
+    kind = "concat"
+    arity = None
+    keeps_quant = True
+
+    axis: int  # from 0
+
+    def shape(self, *inputs: Shape) -> Shape:
+        others = {(shape[: self.axis], shape[self.axis + 1 :]) for shape in inputs}
+        if len(others) > 1 or not 0 <= self.axis < min(map(len, inputs)):
+            raise McugenError(f"{', '.join(map(shape_text, inputs))} cannot be joined along axis {self.axis}")
+        before, after = others.pop()
+        return (*before, sum(shape[self.axis] for shape in inputs), *after)
+
+    def forward(self, inputs: Sequence[Array]) -> Array:
+        return np.concatenate(inputs, axis=self.axis)

@@ -1,0 +1,68 @@
+"""Passes over operators that work on each value by itself."""
+
+import numpy as np
+
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Activation, Add, Affine, Clip, Concat, Constant, MaxPool, Multiply, Pad
+from mcugen.ir.ops.activation import table_inputs
+from mcugen.ir.passes.rewrite import Value
+
+
+def per_channel(values: Array) -> Array | None:
+    """The entries along the last axis, if they are the same all along the other axes."""
+    rows = values.reshape(-1, values.shape[-1])
+    return np.array(rows[0]) if np.all(rows == rows[0]) else None
+
+
+def drop_identities(value: Value) -> Value | None:
+    """Remove a step that changes nothing."""
+    return value.source if _is_identity(value) else None
+
+
+def _is_identity(value: Value) -> bool:
+    op, quant = value.op, value.quant
+    if isinstance(op, Activation):
+        if quant is None or op.table is None:
+            return op.function == "identity"
+        return quant == value.source.quant and np.array_equal(op.table, table_inputs(quant))
+    if isinstance(op, Clip):
+        return op.integer_bounds(quant) == (quant.low, quant.high) if quant else op.bounds == (-np.inf, np.inf)
+    if isinstance(op, Affine):
+        return bool(np.all(op.gain == 1) and np.all(op.offset == 0))
+    return isinstance(op, Pad | Concat) and value.shape == value.source.shape
+
+
+def merge_clips(value: Value) -> Value | None:
+    """Two clips in a row are one."""
+    if not (isinstance(value.op, Clip) and isinstance(value.source.op, Clip)):
+        return None
+    low, high = (float(bound) for bound in np.clip(value.source.op.bounds, *value.op.bounds))
+    merged = Clip(None if low == -np.inf else low, None if high == np.inf else high)
+    return value.redone(value.source.source, op=merged)
+
+
+def constants_to_affines(value: Value) -> Value | None:
+    """Adding or multiplying by a float for each channel is an Affine, which can be folded."""
+    if value.quant or not isinstance(value.op, Add | Multiply):
+        return None
+    for side in (1, 0):
+        constant, other = value.inputs[side].op, value.inputs[1 - side]
+        if not isinstance(constant, Constant) or other.shape != value.shape:
+            continue
+        if (numbers := per_channel(np.broadcast_to(constant.values, value.shape))) is None:
+            continue
+        if isinstance(value.op, Multiply):
+            return value.redone(other, op=Affine(numbers, np.zeros_like(numbers)))
+        signs = (1, -1 if value.op.subtract else 1)
+        return value.redone(other, op=Affine(np.full_like(numbers, signs[1 - side]), numbers * signs[side]))
+    return None
+
+
+def pool_before_activation(value: Value) -> Value | None:
+    """A function that never falls gives the same maximum after the pool, on fewer values. Float graphs only."""
+    if value.quant or not isinstance(value.op, MaxPool):
+        return None
+    start, steps = value.source.trace(Activation, Clip)
+    while not all(isinstance(step.op, Clip) or (step.op and step.op.keeps_order) for step in steps):
+        start = steps.pop(0)
+    return value.redone(start).through(steps) if steps else None

@@ -1,1 +1,0 @@
-"""Compilers, emulators and serial ports: the only package that starts processes."""

@@ -1,0 +1,1 @@
+"""The places that run generated C: the host, emulators and boards."""

@@ -1,0 +1,44 @@
+"""Runs the C's public functions on a simulated AVR."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mcugen.errors import McugenError
+from mcugen.ir.numerics import Array
+from mcugen.runners import avr
+from mcugen.runners.code import Code
+from mcugen.runners.piped import PipedRunner
+from mcugen.runners.runner import HANG, Build, Emulator, Profile
+from mcugen.toolchain import compilers
+from mcugen.toolchain.process import MissingToolError, ToolTimeoutError
+
+
+class AvrRunner(PipedRunner, Emulator):
+    def __init__(self, code: Code, folder: Path, build: Build) -> None:
+        super().__init__(code, folder, build, "avr_pipe.c")
+        buffers = sum(values.size for values in code.signature("calc"))
+        self.chip = avr.choose_chip(code.plan.flash, code.plan.ram + buffers)
+        self.place = f"simulated {self.chip}"
+        self.macs_per_second = 2e6 if code.graph.quants else 3e5
+
+    def link(self, name: str, sources: Sequence[Path]) -> Path:
+        compiler = self.build.compiler or avr.avr_compiler(self.chip)
+        return compilers.build(compiler, sources, self.folder / f"{name}.elf", self.build.flags)
+
+    def exchange(self, program: Path, requests: bytes, samples: int) -> tuple[bytes, str | None]:
+        try:
+            return avr.run_piped(program, self.chip, requests, self.seconds_allowed(samples)), None
+        except ToolTimeoutError as error:
+            return error.output, HANG
+        except MissingToolError:
+            raise
+        except McugenError as error:
+            return b"", f"crashes {error}"
+
+    def profile(self, inputs: Array) -> Profile:
+        takes, gives = self.code.signature("calc")
+        build, stored = self.build, takes.unpack(takes.pack(inputs).tobytes())
+        run = avr.run_avr(self.source, self.code.plan, stored, gives.dtype, level=build.level, defines=build.defines)
+        cycles = run.layer_cycles.copy() if self.code.plan.layers else 0 * run.cycles[:, None]
+        cycles[:, 0] += run.cycles - cycles.sum(axis=1)  # the calls between the layers
+        return Profile(run.outputs, cycles, run.flash, run.static_ram, run.stack, run.image.functions, run.chip)

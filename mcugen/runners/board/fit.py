@@ -1,0 +1,60 @@
+"""Whether an export suits a board, and what to do if it does not."""
+
+from mcugen.emit.projects import LAYOUTS
+from mcugen.errors import McugenError
+from mcugen.store.export_folder import MODEL, Export
+from mcugen.targets.board import Board
+from mcugen.targets.boards import board_argument, list_boards
+from mcugen.toolchain.process import command_line
+
+
+def check_cpu(export: Export, board: Board) -> None:
+    if export.plan.cpu not in ("portable", board.cpu):
+        raise McugenError(
+            f"this export is tuned for {export.plan.cpu}, but {board.name} has {board.cpu}: "
+            f"run {_export_again(export, board, export.options.optimize)}"
+        )
+
+
+def check_fit(export: Export, board: Board, flash: int, ram: int, qualifier: str = "") -> None:
+    needs = {"flash": (flash, board.memory.flash_bytes), "RAM": (ram, board.memory.ram_bytes)}
+    over = [
+        f"{qualifier}{need:,} B of {what}, {need - have:,} B over its {have:,} B"
+        for what, (need, have) in needs.items()
+        if need > have
+    ]
+    if over:
+        raise McugenError(
+            f"the model does not fit {board.name}: with the harness it needs {' and '.join(over)}. "
+            f"To fit, {'; or '.join(_remedies(export, board, flash, ram))}"
+        )
+
+
+def _remedies(export: Export, board: Board, flash: int, ram: int) -> list[str]:
+    remedies = ["export with --precision int8"] if export.model.graph.precision != "int8" else []
+    if flash > board.memory.flash_bytes:
+        remedies.append("train with --weight-bits 4 or 2, or with fewer weights")
+    elif export.options.optimize == "speed":
+        remedies.append(f"try {_export_again(export, board, 'memory')}")
+    else:
+        remedies.append("train with a smaller input or fewer channels")
+    roomy = [other for other in list_boards() if other.memory.flash_bytes >= flash and other.memory.ram_bytes >= ram]
+    if roomy:
+        nearest = min(roomy, key=lambda other: (other.cpu != board.cpu, other.memory.ram_bytes))
+        remedies.append(f"use a larger board such as {nearest.name}")
+    return remedies
+
+
+def _export_again(export: Export, board: Board, optimize: str) -> str:
+    """The command that exports the folder's own copy of the model for this board, with nothing else changed."""
+    name, folder = export.name, export.folder
+    options = ["--name", name] if name != "nerve" else []
+    options += ["--optimize", optimize] if optimize != "speed" else []
+    options += ["--constant-time"] if export.options.constant_time else []
+    options += ["--precision", "float32"] if export.model.graph.precision == "float32" else []
+    for kind, layout in LAYOUTS.items():
+        if layout.templates and (folder / next(iter(layout.templates))).is_file() and export.source.parent != folder:
+            options += ["--format", kind]
+            break
+    model = folder / (name + MODEL)
+    return command_line(["mcugen", "export", model, "-o", folder, "--board", board_argument(board), *options])

@@ -1,0 +1,41 @@
+"""Runs the C on this computer."""
+
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+
+from mcugen.runners.code import Code
+from mcugen.runners.piped import MARGIN, PipedRunner
+from mcugen.runners.runner import HANG, Build
+from mcugen.toolchain import compilers
+from mcugen.toolchain.process import ToolTimeoutError, complaint, run_tool
+
+SANITIZE = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-g1")
+
+
+class HostRunner(PipedRunner):
+    place = "host"
+
+    def __init__(self, code: Code, folder: Path, build: Build) -> None:
+        self.macs_per_second = 2e8 if build.sanitize else 1e9
+        # AddressSanitizer has margins of its own, which catch reads too.
+        super().__init__(code, folder, build, "host_pipe.c", 0 if build.sanitize else MARGIN)
+        if build.sanitize:
+            self.plain = self.traced  # neither is the code that ships, so one slow build serves for both
+
+    def link(self, name: str, sources: Sequence[Path]) -> Path:
+        compiler = self.build.compiler or compilers.host_compiler()
+        flags = [*self.build.flags, *(SANITIZE if self.build.sanitize else ())]
+        return compilers.build(compiler, sources, self.folder / f"{name}.exe", flags)  # Windows insists on the suffix
+
+    def exchange(self, program: Path, requests: bytes, samples: int) -> tuple[bytes, str | None]:
+        # The leak check needs ptrace, which containers often forbid, and the C has no heap.
+        env = {"ASAN_OPTIONS": "detect_leaks=0"} | ({"MCUGEN_UNBUFFERED": "1"} if samples == 1 else {})
+        try:
+            result = run_tool([program], timeout=self.seconds_allowed(samples), stdin=requests, env=env, check=False)
+        except ToolTimeoutError as error:
+            return error.output, HANG
+        if not result.returncode:
+            return result.stdout, None
+        killed = result.returncode < 0 and not result.stderr
+        return result.stdout, f"crashes: {signal.strsignal(-result.returncode) if killed else complaint(result)}"

@@ -1,0 +1,140 @@
+"""What every place that runs the C offers: the host, and the emulated chips."""
+
+import functools
+import struct
+import threading
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from mcugen.emit.environment import render
+from mcugen.errors import McugenError, UsageError
+from mcugen.ir.numerics import Array
+from mcugen.runners.code import Code, Function
+from mcugen.toolchain.compilers import LEVELS
+from mcugen.toolchain.elf import Symbol
+
+Trace = dict[int, bytearray]  # one inference's results, by the layer's index
+RECORD = struct.Struct("<HI")  # before each run of traced results: its layer, and its bytes
+END_OF_TRACE = 0xFFFF
+HANG = "does not return"
+Result = TypeVar("Result")
+
+
+class CodeFaultError(McugenError):
+    """The C did what it never may: it crashed, hung, wrote its input or left its buffers."""
+
+    def __init__(self, what: str, sample: int = 0, layer: int | None = None) -> None:
+        super().__init__(what)
+        self.sample, self.layer = sample, layer  # the row of the arguments, and the plan's index
+
+
+@dataclass(frozen=True)
+class Build:
+    """How to compile."""
+
+    level: str = "-O2"
+    defines: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()  # other flags
+    compiler: tuple[str, ...] | None = None  # None: the usual one for the place
+    sanitize: bool = False  # on the host: AddressSanitizer and UndefinedBehaviorSanitizer
+
+    def __post_init__(self) -> None:
+        if self.level not in LEVELS:
+            raise UsageError(f"unknown optimisation level {self.level!r}: choose from {', '.join(LEVELS)}")
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return self.level, *(f"-D{define}" for define in self.defines), *self.extra
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Measurements of a program that holds `calc` and nothing else. Sizes are bytes."""
+
+    outputs: Array
+    cycles: Array  # by sample and layer
+    flash: int
+    static_ram: int
+    stack: int
+    functions: dict[str, Symbol]
+    chip: str
+
+
+class Runner(ABC):
+    """Calls may come from several threads. `first` numbers the first sample, which decides where its buffers lie."""
+
+    place: str  # in reports
+    macs_per_second: float  # roughly, to size the work
+    plain: Callable[[], object]  # each builds its program on first use
+    traced: Callable[[], object]
+
+    def __init__(self, code: Code, folder: Path, build: Build) -> None:
+        self.code, self.folder, self.build = code, folder, build
+        self.source = code.write(folder)
+        self.abandoned = threading.Event()  # set, it asks calls in other threads to end soon
+
+    @abstractmethod
+    def call(self, function: Function, arguments: Array, first: int = 0) -> Array:
+        """One row of results for each row of arguments. Raises CodeFaultError."""
+
+    @abstractmethod
+    def class_names(self) -> list[bytes]: ...
+
+    @abstractmethod
+    def trace(self, inputs: Array, first: int = 0) -> list[Trace]:
+        """Each layer's results from a build with the trace hook. A fault ends the list with what was made before it."""
+
+    def seconds_allowed(self, samples: int) -> float:
+        """Long enough for a busy machine: only a hang takes longer."""
+        return 10 + (500 if self.build.level == "-O0" else 100) * samples * self.code.work / self.macs_per_second
+
+    def render(self, template: str, **context: object) -> Path:
+        """Write a file of templates/harness/. The hyphen keeps its name from any model's."""
+        path = self.folder / f"harness-{template}"
+        path.write_text(render(f"harness/{template}.j2", code=self.code, **context), encoding="utf-8")
+        return path
+
+    def traced_source(self, log: int | None = None) -> Path:
+        sizes = [np.dtype(layer.dtype).itemsize for layer in self.code.plan.layers]
+        return self.render("traced.c", log=log, element_bytes=sizes)
+
+
+class Emulator(Runner):
+    @abstractmethod
+    def profile(self, inputs: Array) -> Profile:
+        """Measure `calc`, with the caller's buffers aligned. Raises CodeFaultError."""
+
+
+def once(make: Callable[[], Result]) -> Callable[[], Result]:
+    """A function that makes its result on the first call, while calls from other threads wait."""
+    lock, cached = threading.Lock(), functools.cache(make)
+
+    def result() -> Result:
+        with lock:
+            return cached()
+
+    return result
+
+
+def misalignments(sample: int) -> tuple[int, int]:
+    """By how many elements the argument and the result miss a word boundary. Any 16 samples have every pair."""
+    return (sample + 1) % 4, (sample + 1 + sample // 4) % 4
+
+
+def read_trace(data: bytes, start: int = 0) -> tuple[Trace, int]:
+    """One inference's records, and where they end."""
+    trace: Trace = defaultdict(bytearray)
+    while start + RECORD.size <= len(data):
+        layer, size = RECORD.unpack_from(data, start)
+        start += RECORD.size
+        if layer == END_OF_TRACE:
+            return trace, start
+        trace[layer] += data[start : start + size]
+        start += size
+    return trace, len(data)

@@ -1,0 +1,80 @@
+"""Follows every block and memory access of an emulated call, to count cycles and to find faults to the byte."""
+
+from collections import Counter
+from typing import Any
+
+import unicorn
+from unicorn.arm_const import UC_ARM_REG_CPSR
+
+from mcugen.runners.cortex_timing import IT_REACH, Block
+from mcugen.runners.machine import FLASH, STACK_BYTES, STACK_TOP, Machine, outside
+from mcugen.runners.runner import CodeFaultError
+
+IT_STATE = 0x0600_FC00  # in the status register
+STACK_BOTTOM = STACK_TOP - STACK_BYTES
+SLOWDOWN = 100  # against a call that is not watched
+
+
+class Watch:
+    """The two hooks run millions of times, so their common paths are kept short."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.core = machine, machine.core
+        self.readable = self.writable = range(0)  # the caller's buffers
+        self.cycles: Counter[int | None] = Counter()  # of the last call, by layer
+        self._price = self.core.pricer()
+        self._blocks: dict[tuple[int, int], Block] = {}
+        self._visited: dict[tuple[int, int, int | None], Block] = {}
+        self._block = Block(0, frozenset(), conditional=False)
+        self._next, self._first_visit, self._deepest = 0, True, STACK_TOP
+        self._ram_end = machine.ram_end
+        machine.emulator.hook_add(unicorn.UC_HOOK_BLOCK, self._on_block)
+        first = self._ram_end if self.core.traps_unaligned else 0
+        accesses = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
+        machine.emulator.hook_add(accesses, self._on_access, None, first, STACK_TOP)
+
+    @property
+    def stack(self) -> int:
+        """The most bytes that any call has used."""
+        return STACK_TOP - self._deepest
+
+    def begin(self, readable: range, writable: range) -> None:
+        self.readable, self.writable, self.cycles = readable, writable, Counter()
+
+    def _on_block(self, _emulator: object, address: int, size: int, _: object) -> None:
+        layer = self.machine.layer
+        block = self._visited.get((address, size, layer))
+        self._first_visit = block is None
+        if block is None:
+            if (address, size) not in self._blocks:
+                reach = min(IT_REACH, address - FLASH)
+                code = self.machine.read(address - reach, reach + size)
+                self._blocks[address, size] = self._price(code[reach:], address, code[:reach])
+            block = self._visited[address, size, layer] = self._blocks[address, size]
+        self.cycles[layer] += block.cycles if address == self._next else block.cycles + self.core.taken_branch
+        self._block, self._next = block, address + size
+
+    def _on_access(self, emulator: Any, kind: int, address: int, size: int, _value: int, _: object) -> None:
+        if address >= self._ram_end:
+            if address < STACK_BOTTOM:
+                self._check_bounds(kind, address, size)
+            elif self._first_visit or address < self._deepest:
+                self._deepest = min(self._deepest, address, emulator.reg_read(self.core.stack_pointer))
+        if address & (size - 1) & 3:
+            self._charge_unaligned(emulator.reg_read(self.core.counter), address, size)
+        # A memory hook makes Unicorn 2.1 leave IT state behind, and it would skip a later instruction.
+        if self._block.conditional and (status := emulator.reg_read(UC_ARM_REG_CPSR)) & IT_STATE:
+            emulator.reg_write(UC_ARM_REG_CPSR, status & ~IT_STATE)
+
+    def _check_bounds(self, kind: int, address: int, size: int) -> None:
+        allowed = self.readable if address in self.readable else self.writable
+        if allowed is self.readable and kind == unicorn.UC_MEM_WRITE:
+            raise CodeFaultError("writes its input", layer=self.machine.layer)
+        if address not in allowed or address + size > allowed.stop:
+            raise CodeFaultError(outside(address), layer=self.machine.layer)
+
+    def _charge_unaligned(self, instruction: int, address: int, size: int) -> None:
+        if self.core.unaligned_faults or instruction in self._block.word_aligned:
+            what = f"makes an unaligned access at {address:#x}, a fault on a real {self.core.name}"
+            raise CodeFaultError(what, layer=self.machine.layer)
+        self.cycles[self.machine.layer] += 2 if size == 4 and address & 1 else 1

@@ -1,0 +1,1 @@
+"""What mcugen keeps on disk: the model file and the export folder."""

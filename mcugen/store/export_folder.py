@@ -1,0 +1,151 @@
+"""An export on disk: the C, the exact model that it was made from, and a record of both.
+
+NAME.mcugen.json is the record and NAME.mcugen.npz the model, so several exports can share a folder.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mcugen import limits
+from mcugen.backend import Options
+from mcugen.backend.manifest import Plan
+from mcugen.errors import McugenError, UsageError
+from mcugen.files import PathLike
+from mcugen.ir.model import Model
+from mcugen.quantize.layer_errors import LayerError
+from mcugen.quantize.quality import Quality
+from mcugen.store.model_file import model_bytes, read_model
+from mcugen.store.owned_files import Changes, Digests, digest, read_small, replace_files, stays_inside
+
+FORMAT, VERSION = "mcugen export", 1
+RECORD, MODEL, JOURNAL = ".mcugen.json", ".mcugen.npz", ".mcugen.unfinished"  # each follows the name
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    folder: Path
+    name: str
+    source: Path
+    header: Path
+    model: Model  # the graph that was compiled, with a few stored samples as its calibration
+    plan: Plan
+    options: Options
+    board: str | None = None
+    layer_errors: tuple[LayerError, ...] = ()  # empty unless mcugen quantised the model
+    quality: Quality | None = None
+    source_digest: str | None = None  # of NAME.c as it was written
+
+    @property
+    def hash(self) -> str:
+        """Of the C as it is on disk now, in hexadecimal."""
+        digests = (digest(read_small(path, limits.SOURCE_BYTES)) for path in (self.source, self.header))
+        return hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+class _Files(msgspec.Struct):
+    """The part of a record that every version keeps."""
+
+    format: str
+    version: int
+    name: str
+    files: dict[str, str]  # digests
+
+
+class _Record(_Files):
+    source: str
+    header: str
+    options: Options
+    board: str | None
+    quality: Quality | None
+    layer_errors: tuple[LayerError, ...]
+    plan: Plan
+
+
+def write_export(export: Export, texts: Mapping[str, str]) -> Changes:
+    """Write the C and any project files (by path within the folder), the model and the record."""
+    folder, name = export.folder, export.name
+    if folder.exists() and not folder.is_dir():
+        raise McugenError(f"cannot export to {folder}: it is a file, not a folder")
+    files = {path: text.encode() for path, text in texts.items()} | {name + MODEL: model_bytes(export.model)}
+    source, header = (path.relative_to(folder).as_posix() for path in (export.source, export.header))
+    digests = {path: digest(content) for path, content in files.items()}
+    details = export.options, export.board, export.quality, export.layer_errors, export.plan
+    record = msgspec.to_builtins(_Record(FORMAT, VERSION, name, digests, source, header, *details), enc_hook=_number)
+    files[name + RECORD] = (json.dumps(record, indent=1) + "\n").encode()
+    editable = set(texts) - {source, header}
+    return replace_files(folder, files, _owned(folder / (name + RECORD), name), editable, folder / (name + JOURNAL))
+
+
+def _number(value: Any) -> object:
+    """A NumPy scalar as a plain one."""
+    return value.item()
+
+
+def _owned(path: Path, name: str) -> Digests:
+    """What the last export of this name wrote. Without its record, that is nothing."""
+    if not path.is_file():
+        return {}
+    content = read_small(path, limits.DESCRIPTION_BYTES)
+    try:
+        record = msgspec.convert(json.loads(content), _Files)
+    except (ValueError, RecursionError, msgspec.ValidationError):
+        return {}
+    if (record.format, record.name) != (FORMAT, name):
+        return {}
+    return {file: {known} for file, known in record.files.items()} | {path.name: {digest(content)}}
+
+
+def read_export(path: PathLike) -> Export:
+    """The export in a folder. Where a folder holds several, the path of NAME.c, NAME.h or the record picks one."""
+    record_path = _find_record(Path(path))
+    folder, name = record_path.parent, record_path.name.removesuffix(RECORD)
+    if (folder / (name + JOURNAL)).exists():
+        raise McugenError(f"the last export to {folder} was stopped part way: run `mcugen export` again")
+    record = _read_record(record_path, name)
+    for needed in (record.source, record.header, name + MODEL):
+        if not (folder / needed).is_file():
+            raise McugenError(f"{folder / needed} is missing: run `mcugen export` again")
+    if digest(read_small(folder / (name + MODEL), limits.MODEL_BYTES)) != record.files.get(name + MODEL):
+        raise McugenError(f"{folder / (name + MODEL)} is not the model that was exported: delete it and export again")
+    model = read_model(folder / (name + MODEL))
+    if not all(layer.nodes and set(layer.nodes) <= model.graph.shapes.keys() for layer in record.plan.layers):
+        raise McugenError(f"{record_path} does not fit its model: export again")
+    source, header = folder / record.source, folder / record.header
+    details = record.plan, record.options, record.board, record.layer_errors, record.quality
+    return Export(folder, name, source, header, model, *details, record.files.get(record.source))
+
+
+def _find_record(path: Path) -> Path:
+    if path.is_file():
+        record = path.name.partition(".")[0] + RECORD
+        found = [folder / record for folder in (path.parent, path.parent.parent) if (folder / record).is_file()][:1]
+    elif path.is_dir():
+        found = sorted(path.glob(f"[!.]*{RECORD}"))
+    else:
+        raise McugenError(f"{path} does not exist: `mcugen export MODEL -o DIR` makes an export")
+    if not found:
+        raise McugenError(f"{path} is not an export: pass the folder that `mcugen export MODEL -o DIR` wrote")
+    if len(found) > 1:
+        names = ", ".join(record.name.removesuffix(RECORD) for record in found)
+        raise UsageError(f"{path} holds several exports ({names}): pick one by its file, such as {found[0]}")
+    return found[0]
+
+
+def _read_record(path: Path, name: str) -> _Record:
+    try:
+        raw = json.loads(read_small(path, limits.DESCRIPTION_BYTES))
+        if (version := msgspec.convert(raw, _Files).version) != VERSION:
+            raise McugenError(f"{path} has format version {version}, and this mcugen reads {VERSION}: update mcugen")
+        record = msgspec.convert(raw, _Record)
+        plain_name = record.name == name and name.isascii() and name.isidentifier()
+        if record.format != FORMAT or not (plain_name and stays_inside(record.source) and stays_inside(record.header)):
+            raise ValueError("it names another export's files")
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise McugenError(f"{path} is damaged ({error}): export again, to an empty folder") from error
+    return record

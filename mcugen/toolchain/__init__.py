@@ -1,0 +1,1 @@
+"""Compilers, ELF files and processes: the only package that starts other programs."""

@@ -1,0 +1,1 @@
+"""Checks generated C against the Python reference."""
