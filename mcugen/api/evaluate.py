@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from mcugen import limits, metrics
 from mcugen.api.inference import as_model, infer
 from mcugen.data import DataOptions
@@ -11,7 +9,6 @@ from mcugen.data.fitting import class_names, fit_source
 from mcugen.files import PathLike
 from mcugen.ir.model import Model, Samples
 from mcugen.ir.numerics import Array
-from mcugen.ir.ops import Activation
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +39,8 @@ def evaluate(
     assert truth is not None
     outputs, predicted = infer(model, fitted.samples.x)
     basics = len(truth), model.graph.precision, fitted.notes
-    if _answers_yes_or_no(model) and np.isin(truth, (0, 1)).all():
-        truth, predicted, classes = truth.ravel().astype(np.int64), outputs.ravel() > 0.5, ("0", "1")
     if truth.ndim > 1:
         errors = metrics.regression_errors(truth, outputs)
         return Evaluation(*basics, mae=errors["mae"], rmse=errors["rmse"], r2=errors["r2"])
     confusion = metrics.confusion_matrix(truth, predicted, len(classes)) if len(classes) <= limits.CLASSES else None
     return Evaluation(*basics, metrics.accuracy(truth, predicted), classes, confusion)
-
-
-def _answers_yes_or_no(model: Model) -> bool:
-    """An imported classifier of two classes often has a single sigmoid output."""
-    last = model.graph.nodes[-1].op
-    is_sigmoid = isinstance(last, Activation) and last.function == "sigmoid"
-    return model.task is None and is_sigmoid and model.graph.size(model.graph.output) == 1

@@ -13,7 +13,6 @@ from mcugen.errors import UsageError
 from mcugen.files import PathLike
 from mcugen.ir.model import Model, Samples
 from mcugen.ir.numerics import Array
-from mcugen.quantize.quality import is_classifier
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +21,7 @@ class Predictions:
 
     sources: tuple[str, ...]  # such as "log.csv, row 12"
     outputs: Array  # in real units, a row each
-    indices: Array | None  # None for a regression or a single output
+    indices: Array | None  # None for a regression, or one output that is no sigmoid
     classes: tuple[str, ...] | None
     notes: tuple[str, ...]
 
@@ -41,9 +40,9 @@ def predict(
     outputs, indices = infer(model, np.concatenate([part.samples.x for part in parts]))
     origins = tuple(part.origin(index) for part in parts for index in range(len(part.samples)))
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
-    if model.task == "regression" or outputs.shape[1] == 1:
+    if model.task == "regression" or (outputs.shape[1] == 1 and not model.classifies):
         return Predictions(origins, outputs, None, None, notes)
     names = class_names(model)
-    if not is_classifier(model):
+    if not model.classifies:
         notes += ("the model does not say that it classifies: showing its largest output; --outputs shows all",)
     return Predictions(origins, outputs, indices, tuple(names[index] for index in indices), notes)

@@ -126,7 +126,7 @@ class _Plan:
             fitted = fit_source(data, code.model, "test", options)
             given = fitted.samples.take(slice(samples))
             self.data, self.notes = interpreter.quantize_input(code.graph, given.x), list(fitted.notes)
-            if given.y is not None and given.y.ndim == 1 and code.graph.size(code.graph.output) > 1:
+            if given.y is not None and given.y.ndim == 1:
                 self.labels = given.y
 
     def inputs(self, usual: int) -> Array:

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -55,6 +56,9 @@ def fit_source(
     options: DataOptions | None = None,
     labels: Literal["needed", "wanted", "unread"] = "wanted",
 ) -> Fitted:
+    if model.task is None and model.classifies and model.graph.size(model.graph.output) == 1:
+        with contextlib.suppress(McugenError):  # one sigmoid output is a measure only if the labels are not two classes
+            return fit_source(source, replace(model, task="classification"), part, options, labels)
     shape = model.graph.input_shape
     request = Request.of(options, model.reading)
     is_measure = model.graph.size(model.graph.output) == 1 or len(request.label) > 1
@@ -83,7 +87,7 @@ def fit_source(
 
 def class_names(model: Model) -> tuple[str, ...]:
     """The model's classes, or their indices where it has no names for them."""
-    return model.classes or tuple(map(str, range(model.graph.size(model.graph.output))))
+    return model.classes or tuple(map(str, range(model.class_count)))
 
 
 def first_part(parts: dict[str, Reader], order: Sequence[str], source: PathLike) -> Reader:
@@ -183,8 +187,8 @@ def _labels(pool: Pool, model: Model, strict: bool) -> Array | None:
         if pool.y is None:
             return None
         if pool.names and model.task != "regression":
-            return class_indices(pool, _classes_for(pool, model, outputs))
-        if pool.y.shape[1:] != (outputs,):
+            return class_indices(pool, _classes_for(pool, model, model.class_count))
+        if pool.y.shape[1:] != (outputs,) or (outputs == 1 and model.task == "classification"):
             raise McugenError(f"the label of {pool.origin(0)} does not suit the model's {outputs} outputs")
     except McugenError:
         if strict:

@@ -41,7 +41,7 @@ def render_project(layout: Layout, model: Model, name: str) -> dict[str, str]:
         "model": model,
         "integer": graph.precision != "float32",
         "converts": converts and graph.precision != "float32",
-        "classifies": bool(model.classes) or model.task == "classification",
+        "classifies": model.classifies,
         "sample": model.calibration.x[0].ravel().tolist() if model.calibration and size <= SHOWN_VALUES else None,
     }
     return {path.format(name=name): render(f"projects/{file}.j2", **context) for path, file in layout.templates.items()}

@@ -75,6 +75,11 @@ def run(graph: Graph, inputs: Array) -> tuple[Array, Array]:
 
 
 def classes(graph: Graph, scores: Array) -> Array:
-    """Where each sample's stored scores are largest. Those with a scale each are compared in real units."""
+    """Where each sample's stored scores are largest. Those with a scale each are compared in real units.
+
+    A lone score stands for two classes: 1 above a real 0, where its sigmoid passes 0.5.
+    """
+    if graph.size(graph.scores) == 1:
+        return np.asarray(dequantize(graph, graph.scores, scores).ravel() > 0, np.int64)
     scores = dequantize(graph, graph.scores, scores) if graph.output_scaling else scores
     return np.asarray(scores.reshape(len(scores), -1).argmax(axis=1))

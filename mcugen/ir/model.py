@@ -8,6 +8,7 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.ir.graph import INPUT, Graph
 from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Activation, Softmax
 
 Task = Literal["classification", "regression"]
 
@@ -43,7 +44,7 @@ class Model:
     checkpoint: dict[str, Array] = field(default_factory=dict)  # the last epoch's state, for `train --resume`
 
     def __post_init__(self) -> None:
-        if self.classes and len(self.classes) != self.graph.size(self.graph.output):
+        if self.classes and len(self.classes) != self.class_count:
             raise McugenError(
                 f"{len(self.classes)} class names do not fit {self.graph.size(self.graph.output)} outputs"
             )
@@ -52,3 +53,21 @@ class Model:
                 raise McugenError("the calibration samples do not fit the input")
             if samples.y is not None and len(samples.y) != len(samples):
                 raise McugenError("the calibration samples and their labels differ in number")
+
+    @property
+    def class_count(self) -> int:
+        """How many answers `nerve_classify` has. One output stands for two classes."""
+        return max(2, self.graph.size(self.graph.output))
+
+    @property
+    def classifies(self) -> bool:
+        """Whether the model says so, has class names, or ends in a softmax or in one sigmoid output."""
+        if self.task or self.classes:
+            return self.task != "regression"
+        graph, name = self.graph, self.graph.output
+        while name != graph.scores:
+            op, name = graph.by_name[name].op, graph.by_name[name].inputs[0]
+            is_sigmoid = isinstance(op, Activation) and op.function == "sigmoid"
+            if isinstance(op, Softmax) or (is_sigmoid and graph.size(name) == 1):
+                return True
+        return False

@@ -57,19 +57,25 @@ class _Results:
         real = (interpreter.dequantize(graph, name, found[name]).reshape(len(natural), -1) for name in names)
         return cls(*(values.astype(np.float64) for values in real))
 
+    def with_two_classes(self) -> "_Results":
+        """A lone score competes with 0."""
+        lone = self.scores.shape[1] == 1
+        return _Results(self.outputs, np.pad(self.scores, ((0, 0), (1, 0)))) if lone else self
+
 
 def compare(model: Model, graph: Graph, samples: Samples) -> Quality:
     """An imported model that shows no sign of its task is held to the rules of both."""
     before = _Results.of(model.graph, samples.x)
     after = before if graph is model.graph else _Results.of(graph, samples.x)
     labels = _labels(model, samples)
-    regresses = before.scores.shape[1] == 1 or model.task == "regression"
-    surely_classifies = labels is not None or is_classifier(model)
+    regresses = model.task == "regression" or (before.scores.shape[1] == 1 and not model.classifies)
+    surely_classifies = labels is not None or model.classifies
     rms_error, left_out = None, 0
     if regresses or not surely_classifies:
         rms_error, left_out = _rms_error(before.outputs, after.outputs, model.task == "regression")
     if regresses:
         return Quality(len(samples), rms_error=rms_error, outliers=left_out)
+    before, after = before.with_two_classes(), after.with_two_classes()
     old, new = before.scores.argmax(axis=1), after.scores.argmax(axis=1)
     margins = before.scores.max(axis=1) - before.scores[np.arange(len(new)), new]
     clear = margins > NEAR_TIE * np.median(np.ptp(before.scores, axis=1))
@@ -85,14 +91,6 @@ def _labels(model: Model, samples: Samples) -> Array | None:
     if y is None or model.task == "regression" or y.dtype.kind not in "iu" or y.size != len(samples):
         return None
     return y.ravel()
-
-
-def is_classifier(model: Model) -> bool:
-    """Whether the model says so, has class names or ends in a softmax."""
-    graph, name = model.graph, model.graph.output
-    while name != graph.scores and graph.by_name[name].op.kind != "softmax":
-        name = graph.by_name[name].inputs[0]
-    return model.task == "classification" or bool(model.classes) or name != graph.scores
 
 
 def _rms_error(expected: Array, found: Array, has_units: bool) -> tuple[float, int]:

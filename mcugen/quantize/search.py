@@ -75,7 +75,7 @@ def quantize(model: Model, natural: Array, dtype: Activations) -> Quantized:
 
     It starts with every remedy and drops those that do not help, since one fault can hide the cure of another.
     """
-    classifies = model.task != "regression" and model.graph.size(model.graph.output) > 1
+    classifies = model.classifies or (model.task is None and model.graph.size(model.graph.output) > 1)
     centered = None if classifies else center_outputs(model.graph, _fit_samples(model.graph, natural))
     search = _Search(centered.graph if centered else model.graph, natural, dtype, model.takes_bytes, classifies)
     chosen = set(REMEDIES) - ({ROUNDING} if dtype == "int8" else set())  # 8-bit activations drown what it gains

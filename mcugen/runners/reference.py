@@ -93,6 +93,8 @@ class Reference:
         scores = self.rows(self.graph.scores)
         if self.graph.quants:
             return np.asarray(found != interpreter.classes(self.graph, scores))
+        if scores.shape[1] == 1:  # class 0 has the score 0
+            scores = np.hstack([np.zeros_like(scores), scores])
         valid = (found >= 0) & (found < scores.shape[1])
         chosen = np.take_along_axis(scores, np.where(valid, found, 0)[:, None], axis=1)
         best = scores.max(axis=1, keepdims=True)
