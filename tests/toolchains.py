@@ -1,6 +1,7 @@
 """The compilers that must build the generated C silently and right, and the ways to call them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from mcugen.runners.probes import probe_inputs
 from mcugen.runners.runner import Build
@@ -9,10 +10,18 @@ from tests.support import assert_code_exact, generate
 
 WARNINGS = ("-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror")
 C, CXX = ("-std=c99",), ("-x", "c++", "-std=c++11")
+HOOKS = ("-include", str(Path(__file__).with_name("hooks.h")))
 STYLES = {
     **{level: (level,) for level in LEVELS},
     "LTO": ("-O2", "-flto"),
     "frame-pointer": ("-O2", "-fno-omit-frame-pointer"),
+    "stack-protector-all": ("-O2", "-fstack-protector-all", *HOOKS),
+    "stack-protector-strong": ("-Os", "-fstack-protector-strong", *HOOKS),
+    "instrument-functions": ("-O2", "-finstrument-functions", *HOOKS),
+    "profile": ("-O2", "-pg", *HOOKS),
+    "sanitize-undefined": ("-O1", "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"),
+    "PIC": ("-O2", "-fPIC"),
+    "no-assembly": ("-O2", "-DNERVE_NO_ASSEMBLY"),
 }
 
 

@@ -30,6 +30,10 @@ from tests.toolchains import CHIPS, WARNINGS, assert_silent_and_exact
         ("rv32imc", "-O3", "rv32imc", "int8"),
         ("avr", "LTO", "avr", "int8"),
         ("avr++", "-Os", "portable", "int16"),
+        ("cortex-m0", "stack-protector-all", "cortex-m0", "int8"),
+        ("cortex-m3", "profile", "cortex-m3", "int8"),
+        ("cortex-m4", "instrument-functions", "cortex-m4", "int8"),
+        ("avr", "instrument-functions", "avr", "int8"),
     ],
 )
 def test_silent_and_right(toolchain, style, cpu, precision):
@@ -53,6 +57,59 @@ def test_gnu_extensions_are_guarded(cpu, precision, tmp_path):
     text = run_tool([*compilers.compiler_for(CPUS["cortex-m4"]), *flags, source]).stdout.decode()
     assert "nerve_calc_r" in text
     assert not re.findall(r"\b__\w+|pragma", text)
+
+
+GCC_M4 = ("arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb")
+CLANG_M4 = ("clang", "--target=thumbv7em-none-eabi")
+AVR_GCC = ("avr-gcc", "-mmcu=atmega328p")
+INSTRUMENTS = ("-fstack-protector-all", "-finstrument-functions", "-pg", "-fsanitize=undefined")
+
+
+def translated(compiler, code, folder, *flags):
+    needs.program(compiler[0])
+    command = [*compiler, "-ffreestanding", *flags, code.write(folder), "-o", "-"]
+    return run_tool(command, cwd=folder).stdout.decode()
+
+
+@pytest.mark.parametrize(
+    ("compiler", "cpu", "counters"),
+    [
+        (GCC_M4, "cortex-m4", ["--coverage", "-fsanitize-coverage=trace-pc"]),
+        (CLANG_M4, "cortex-m4", ["--coverage", "-fsanitize-coverage=trace-pc"]),
+        (AVR_GCC, "avr", []),
+    ],
+)
+def test_compilers_add_nothing_to_assembly_routines(compiler, cpu, counters, tmp_path):
+    code = generate(small_cnn(), cpu)
+    text = translated(compiler, code, tmp_path, "-S", *INSTRUMENTS, *counters)
+    routines = re.findall(r"static ASSEMBLY void (\w+)", code.files["nerve.c"].decode())
+    assert routines
+    for routine in routines:
+        entry = re.search(rf"^{routine}:(.*?)(?:APP|nerve\.c\" 1)", text, re.DOTALL | re.MULTILINE)[1]
+        assert not re.findall(r"^\t[a-z].*", entry, re.MULTILINE)
+
+
+@pytest.mark.parametrize(("compiler", "cpu"), [(GCC_M4, "cortex-m4"), (GCC_M4, "cortex-m0"), (AVR_GCC, "avr")])
+def test_a_switch_is_on_unless_it_is_0(compiler, cpu, tmp_path):
+    code = generate(small_cnn(), cpu, name="cat")
+    usual = translated(compiler, code, tmp_path, "-E", "-P")
+    for switch in ["-DCAT_NO_ASSEMBLY", *["-DCAT_WORST_CASE"] * code.plan.skips]:
+        off, on, empty = (translated(compiler, code, tmp_path, "-E", "-P", switch + end) for end in ("=0", "=1", "="))
+        assert usual == off != on == empty
+
+
+def test_without_assembly_a_reserved_register_is_left_alone(tmp_path):
+    code = generate(small_cnn(), "cortex-m4")
+    assert re.search(r"\br9\b", translated(GCC_M4, code, tmp_path, "-S", "-O2", "-ffixed-r9"))
+    assert not re.search(
+        r"\br9\b", translated(GCC_M4, code, tmp_path, "-S", "-O2", "-ffixed-r9", "-DNERVE_NO_ASSEMBLY")
+    )
+    assert "asm" not in translated(GCC_M4, code, tmp_path, "-E", "-P", "-DNERVE_NO_ASSEMBLY")
+
+
+def test_a_feature_defined_as_0_is_off(tmp_path):
+    flags = ["-E", "-P", "-U__ARM_FEATURE_DSP", "-D__ARM_FEATURE_DSP=0"]
+    assert "naked" not in translated(GCC_M4, generate(small_cnn(), "cortex-m4"), tmp_path, *flags)
 
 
 def cppcheck(code, folder):
