@@ -17,6 +17,10 @@ class Tensor:
     axis: int = 0
     name: str = ""
     signature: tuple = ()
+    details: int = 0
+    variable: bool = False
+    sparse: bool = False
+    external_buffer: int = 0
 
 
 @dataclass
@@ -36,6 +40,9 @@ def constant(values, dtype="int32", scale=None, zero_point=0, axis=0):
 class _Writer(flatbuffers.Builder):
     def table(self, kind, **fields):
         getattr(tflite, f"{kind}Start")(self)
+        return self.filled(kind, fields)
+
+    def filled(self, kind, fields):
         for name, value in fields.items():
             if value is not None:
                 getattr(tflite, f"{kind}Add{name}")(self, value)
@@ -62,16 +69,21 @@ class _Writer(flatbuffers.Builder):
             Scale=self.numbers(tensor.scale, "float32"),
             ZeroPoint=self.numbers(np.broadcast_to(tensor.zero_point, np.shape(tensor.scale)), "int64"),
             QuantizedDimension=tensor.axis,
+            DetailsType=tensor.details,
         )
-        return self.table(
-            "Tensor",
+        fields = dict(  # noqa: C408
             Name=self.CreateString(tensor.name or f"t{index}"),
             Shape=self.numbers(tensor.shape),
             ShapeSignature=self.numbers(tensor.signature) if tensor.signature else None,
             Type=getattr(tflite.TensorType, tensor.dtype.upper()),
             Buffer=index + 1,
             Quantization=numbers or None,
+            IsVariable=tensor.variable,
+            Sparsity=self.table("SparsityParameters") if tensor.sparse else None,
         )
+        self.StartObject(11)  # one field more than the `tflite` package knows
+        self.PrependUint32Slot(10, tensor.external_buffer, 0)
+        return self.filled("Tensor", fields)
 
     def operator(self, operator, index, places):
         has_options = operator.options_type != "NONE"
@@ -85,7 +97,7 @@ class _Writer(flatbuffers.Builder):
         )
 
 
-def tflite_bytes(*operators, inputs=None, outputs=None):
+def tflite_bytes(*operators, inputs=None, outputs=None, version=3, metadata=()):
     """By default, from the first operator's first input to the last one's output."""
     inputs, outputs = inputs or [operators[0].inputs[0]], outputs or [operators[-1].output]
     used = (tensor for operator in operators for tensor in (*operator.inputs, operator.output) if tensor)
@@ -101,7 +113,8 @@ def tflite_bytes(*operators, inputs=None, outputs=None):
     codes = [writer.table("OperatorCode", DeprecatedBuiltinCode=min(code, 127), BuiltinCode=code) for code in codes]
     model = writer.table(
         "Model",
-        Version=3,
+        Version=version,
+        Metadata=writer.tables([writer.table("Metadata", Name=writer.CreateString(name)) for name in metadata]),
         OperatorCodes=writer.tables(codes),
         Subgraphs=writer.tables([graph]),
         Buffers=writer.tables([writer.buffer(None), *(writer.buffer(tensor.data) for tensor in places)]),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Uint32Flags
 
 from mcugen import limits
 from mcugen.errors import McugenError
@@ -24,6 +25,10 @@ def names_of(enumeration: type) -> dict[int, str]:
 TYPES, OPERATORS = names_of(tflite.TensorType), names_of(tflite.BuiltinOperator)
 OPTIONS = names_of(tflite.BuiltinOptions)
 READABLE = {"float16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64", "bool"}
+SCHEMA_VERSION = 3
+# These are newer than the `tflite` package's readers.
+QUANTIZATION_DETAILS = {1: "custom", 2: "blockwise", 3: "multi-axis"}
+EXTERNAL_BUFFER_SLOT = 24  # of Tensor.external_buffer, in bytes from the start of the vtable
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +41,7 @@ class TensorInfo:
     zero_points: Array
     scaled_axis: int
     data: Array | None  # a constant's bytes
-    sparse: bool
+    refusal: str | None  # why its bytes, scales and zero points do not give its values
 
     @property
     def quant(self) -> Quant | None:
@@ -44,21 +49,35 @@ class TensorInfo:
             return None
         return Quant("int8" if self.dtype == "int8" else "uint8", float(self.scales[0]), int(self.zero_points[0]))
 
+    def check(self) -> None:
+        if self.refusal:
+            raise McugenError(self.refusal)
+
+    def check_scaled(self) -> None:
+        """Integers stand for real values only through a scale."""
+        if "int" in self.dtype and not len(self.scales):
+            raise McugenError(f"the {self.dtype} constant {self.name!r} has no scale")
+
     def stored(self) -> Array:
         """A constant's numbers as the file holds them."""
+        self.check()
         if self.data is None:
             raise McugenError(f"{self.name!r} must be a constant")
-        if self.sparse or self.dtype not in READABLE:
-            raise McugenError(f"{'sparse' if self.sparse else self.dtype} constants are not supported")
+        if self.dtype not in READABLE:
+            raise McugenError(f"{self.dtype} constants are not supported")
         limits.check(repr(self.name), math.prod(self.shape), limits.TENSOR_ELEMENTS, "elements")
         return self.data.view(self.dtype).reshape(self.shape)
 
     def fixed(self) -> Fixed:
         """A constant's real values."""
         values = self.stored()
+        if self.dtype not in ("int32", "int64"):  # which also hold shapes and axes
+            self.check_scaled()
         if not len(self.scales) or values.dtype.kind == "f":
             return Fixed(values)
         along = [-1 if axis == self.scaled_axis or values.ndim == 1 else 1 for axis in range(values.ndim)]
+        if len(self.scales) > 1 and (-1 not in along or len(self.scales) != self.shape[along.index(-1)]):
+            raise McugenError(f"the scales of {self.name!r} do not fit its quantized_dimension")
         scales, zero_points = (part.reshape(along if len(part) > 1 else ()) for part in (self.scales, self.zero_points))
         return Fixed(np.asarray((values - zero_points) * scales, np.float32), quant=self.quant)
 
@@ -81,6 +100,13 @@ class TfliteFile:
         self._content, self._model = content, tflite.Model.GetRootAs(content, 0)
         if not self._model.SubgraphsLength():
             raise McugenError("it holds no graph")
+        if self._model.Version() != SCHEMA_VERSION:
+            raise McugenError(f"its schema is version {self._model.Version()}, and only {SCHEMA_VERSION} is supported")
+        limits.check("the file", self._model.MetadataLength(), limits.GRAPH_NODES, "metadata entries")
+        if any(
+            self._model.Metadata(at).Name() == b"COMPRESSION_METADATA" for at in range(self._model.MetadataLength())
+        ):
+            raise McugenError("its weights are compressed for TFLite Micro: import the model as it was before that")
         graph = self._model.Subgraphs(0)
         limits.check("the graph", graph.OperatorsLength(), limits.GRAPH_NODES, "nodes")
         limits.check("the graph", graph.TensorsLength(), 4 * limits.GRAPH_NODES, "tensors")
@@ -109,7 +135,7 @@ class TfliteFile:
             zero_points=zero_points if len(zero_points) else np.zeros(1, np.int64),
             scaled_axis=numbers.QuantizedDimension() if numbers else 0,
             data=self._data(tensor.Buffer()),
-            sparse=tensor.Sparsity() is not None,
+            refusal=_refusal(tensor),
         )
 
     def _data(self, index: int) -> Array | None:
@@ -133,6 +159,20 @@ class TfliteFile:
             options.Init(table.Bytes, table.Pos)
         inputs, outputs = self._indices(operator.InputsAsNumpy(), -1), self._indices(operator.OutputsAsNumpy())
         return Operator(kind, inputs, outputs, options)
+
+
+def _refusal(tensor: Any) -> str | None:
+    numbers = tensor.Quantization()
+    if numbers and numbers.DetailsType():
+        kind = QUANTIZATION_DETAILS.get(numbers.DetailsType(), "this kind of")
+        return f"{kind} quantisation (quantization.details) is not supported: quantise by tensor or by channel"
+    if tensor.Sparsity() is not None:
+        return "sparse constants are not supported"
+    if tensor.IsVariable():
+        return "variable tensors (is_variable) are not supported"
+    if tensor._tab.GetSlot(EXTERNAL_BUFFER_SLOT, 0, Uint32Flags):
+        return "constants kept in another file (external_buffer) are not supported"
+    return None
 
 
 def _vector(found: Array | int) -> Array:

@@ -62,7 +62,12 @@ def fold(kind: str, call: Call) -> Fixed | None:
     if not all(isinstance(tensor, Fixed | None) for tensor in call.inputs):
         return None
     if kind == "DEQUANTIZE":
+        for info in filter(None, call.infos):
+            info.check_scaled()
         return replace(call.fixed(0), quant=None)
+    for option, name in (("FusedActivationFunction", "a fused activation"), ("BatchDims", "batch_dims")):
+        if getattr(call.options, option, int)():
+            raise McugenError(f"{name} is not supported on constants")
     is_small = all(math.prod(tensor.shape) <= LARGEST_SHAPE_DATA for tensor in call.tensors)
     if kind not in ARITHMETIC or call.output.dtype not in ("int32", "int64") or not is_small:
         raise McugenError("this operator is not supported on constants")

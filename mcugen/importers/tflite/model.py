@@ -17,6 +17,10 @@ from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant
 
 AT_EDGES = {"CAST", "DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "SQUEEZE"}  # may be float or uint8 around int8
+# How many of an operator's first inputs hold real values, where that is more than one. None stands for all.
+REAL_OPERANDS: dict[str, int | None] = dict.fromkeys(
+    ("ADD", "CONV_2D", "DEPTHWISE_CONV_2D", "DIV", "FULLY_CONNECTED", "MAXIMUM", "MINIMUM", "MUL", "PRELU", "SUB"), 2
+) | {"CONCATENATION": None}
 
 
 def read_tflite(content: bytes) -> Model:
@@ -97,6 +101,8 @@ class _Import:
             raise unsupported(operator.kind)
         output = self.file.tensors[operator.outputs[0]]
         infos = [None if index < 0 else self.file.tensors[index] for index in operator.inputs]
+        for info in filter(None, (*infos, output)):
+            info.check()
         self.builder.start(label, [Value.of("", info.shape) for info in infos if info])
         inputs = [None if index < 0 else self._tensor(index) for index in operator.inputs]
         call = Call(self.builder, inputs, infos, output, operator.options, operator.window)
@@ -114,6 +120,8 @@ class _Import:
                 is_edge or (info.dtype == "int8" and info.quant) or (info.dtype == "float32" and not self.input_quant)
             ):
                 raise McugenError(f"{info.dtype} tensors are not supported: convert the model to float32 or int8")
+        for constant in (info for info in call.infos[: REAL_OPERANDS.get(kind, 1)] if info and info.data is not None):
+            constant.check_scaled()
         self.builder.result = self.input_quant and (call.output.quant or self.builder.quants[values[0][0].name])
         result = HANDLERS[kind](call)
         shape, stated = self.builder.batch_shape(result), call.output.shape

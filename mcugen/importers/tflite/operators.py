@@ -14,8 +14,8 @@ from mcugen.importers import layers
 from mcugen.importers.builder import Builder, Fixed, Value
 from mcugen.importers.call import Operands
 from mcugen.importers.tflite import micro
-from mcugen.importers.tflite.file import MAX_RANK, TensorInfo, names_of
-from mcugen.ir.numerics import Quant
+from mcugen.importers.tflite.file import MAX_RANK, TYPES, TensorInfo, names_of
+from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.ops import Activation, AveragePool, Clip, Conv, Dense, MaxPool, Softmax, Window
 from mcugen.ir.ops.window import Pair
 
@@ -49,16 +49,23 @@ class Call(Operands):
 def _window(call: Call, size: Pair, dilation: Pair = (1, 1)) -> Window:
     window = Window(size, (call.options.StrideH(), call.options.StrideW()), dilation=dilation)
     _, height, width, _ = call.value.shape
+    if call.options.Padding() not in (tflite.Padding.SAME, tflite.Padding.VALID):
+        raise McugenError("its padding must be SAME or VALID")
     return window if call.options.Padding() == tflite.Padding.VALID else window.padded_same((height, width))
 
 
 def _weights(call: Call, axis: int) -> dict[str, Any]:
     """A Linear's fields, from weights whose output channels lie along `axis`."""
     weight = call.constant(1).astype(np.float32).swapaxes(0, axis)
-    if not call.quants:
-        bias = call.constant(2).ravel() if call.has(2) else np.zeros(len(weight))
-        return {"weight": weight, "bias": bias.astype(np.float32)}
     info, bias_info = call.infos[1], call.infos[2] if call.has(2) else None
+    sums = getattr(call.options, "QuantizedBiasType", int)()  # 0 where it is not set
+    if sums not in (0, tflite.TensorType.INT32):
+        raise McugenError(f"its quantized_bias_type must be int32, not {TYPES.get(sums, str(sums)).lower()}")
+    if info and info.dtype == "uint8":  # which early converters also wrote for signed bytes
+        raise McugenError("uint8 weights are not supported: convert the model to float32 or int8")
+    if not call.quants:
+        bias = _real_bias(call, bias_info) if bias_info else np.zeros(len(weight))
+        return {"weight": weight, "bias": bias.astype(np.float32)}
     if not info or info.dtype != "int8" or info.zero_points.any() or not np.all(info.scales >= 0):
         raise McugenError("its weights must be int8 with a zero point of 0")
     if len(info.scales) > 1 and info.scaled_axis != axis:
@@ -70,6 +77,15 @@ def _weights(call: Call, axis: int) -> dict[str, Any]:
         "bias": (bias_info.stored().ravel() if bias_info else np.zeros(len(weight))).astype(np.int64),
         "rescale": micro.linear_rescale(call.quants[0], info.scales, call.quants[1], len(weight)),
     }
+
+
+def _real_bias(call: Call, bias: TensorInfo) -> Array:
+    """An integer layer adds its bias to its sums as it is stored, whatever scale the file states for it."""
+    source, weights = call.infos[:2]
+    if bias.dtype == "int32" and source and source.quant and weights and weights.dtype == "int8":
+        return np.asarray(bias.stored().ravel() * (source.quant.scale * weights.scales.astype(np.float64)))
+    bias.check_scaled()
+    return call.constant(2).ravel()
 
 
 def _convolution(channel_axis: int, call: Call) -> Value:
