@@ -1,8 +1,76 @@
 """How well predictions match the truth."""
 
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
 import numpy as np
 
 from mcugen.ir.numerics import Array
+
+Z_95 = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    """A share is None where it would be a share of nothing."""
+
+    samples: int
+    precision: float | None  # of the samples given this class, those that have it
+    recall: float | None  # of the samples that have this class, those given it
+    f1: float | None
+
+
+@dataclass(frozen=True)
+class Score:
+    """A classifier's accuracy, with what is needed to judge it. Shares are 0 to 1."""
+
+    samples: int
+    accuracy: float
+    interval: tuple[float, float]  # Wilson's, at 95%
+    baseline: float  # the accuracy of always naming the samples' commonest class
+    by_class: tuple[ClassScore, ...]
+
+    @property
+    def context(self) -> str:
+        low, high = self.interval
+        return f"95% interval {low:.2%} to {high:.2%}; always naming the commonest class scores {self.baseline:.2%}"
+
+    def __str__(self) -> str:
+        return f"{self.accuracy:.2%} ({self.context})"
+
+
+def score(truth: Array, predicted: Array, classes: int = 0) -> Score:
+    """From class indices, of at least one sample. `by_class` has at least `classes` entries."""
+    truth, predicted = (np.asarray(indices, np.int64) for indices in (truth, predicted))
+    classes = max(classes, int(truth.max()) + 1, int(predicted.max()) + 1)
+    return _score(*(np.bincount(each, minlength=classes) for each in (truth, predicted, truth[truth == predicted])))
+
+
+def score_of_confusion(confusion: Array) -> Score:
+    return _score(confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal())
+
+
+def _score(having: Array, given: Array, right: Array) -> Score:
+    """From counts by class."""
+    by_class = tuple(
+        ClassScore(true, _share(hits, named), _share(hits, true), _share(2 * hits, true + named))
+        for true, named, hits in zip(having.tolist(), given.tolist(), right.tolist(), strict=True)
+    )
+    samples = int(having.sum())
+    share = int(right.sum()) / samples
+    return Score(samples, share, wilson_interval(share, samples), int(having.max()) / samples, by_class)
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def wilson_interval(share: float, samples: int) -> tuple[float, float]:
+    """The 95% interval of a share. Unlike the normal approximation, it holds for few samples and near 0 and 1."""
+    pull = Z_95**2 / samples
+    middle, reach = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return (middle - reach) / (1 + pull) if share > 0 else 0.0, (middle + reach) / (1 + pull) if share < 1 else 1.0
 
 
 def accuracy(truth: Array, predicted: Array) -> float:

@@ -18,6 +18,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from mcugen.metrics import Score
 from mcugen.text import printable
 
 PATH = click.Path(path_type=Path)  # unchecked: a missing file is status 1, from the code that reads it
@@ -111,12 +112,31 @@ def print_facts(facts: Mapping[str, object]) -> None:
 
 
 def score_facts(scores: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """Whichever of `accuracy`, `mae`, `rmse` and `r2` are there, for `print_facts`."""
-    return {
-        (prefix + title if prefix else title[0].upper() + title[1:]): format(scores[key], style)
-        for key, (title, style) in _SCORES.items()
-        if scores.get(key) is not None
+    """Whichever of `accuracy`, `mae`, `rmse` and `r2` are there, for `print_facts`. A `score` is the accuracy."""
+    texts = {
+        title: format(scores[key], style) for key, (title, style) in _SCORES.items() if scores.get(key) is not None
     }
+    if scores.get("score"):
+        texts["accuracy"] = str(scores["score"])
+    return {(prefix + title if prefix else title[0].upper() + title[1:]): text for title, text in texts.items()}
+
+
+def print_by_class(score: Score, classes: Sequence[str] = ()) -> None:
+    """Each class's precision, recall and F1; of many classes, the weakest."""
+    scored = [(index, each) for index, each in enumerate(score.by_class) if each.f1 is not None]
+    title = None
+    if len(scored) > MATRIX_CLASSES:
+        title = f"The weakest {MATRIX_CLASSES} of {len(scored)} classes (--json has all)"
+        scored = sorted(scored, key=lambda pair: pair[1].f1 or 0)[:MATRIX_CLASSES]
+    rows = [
+        (
+            classes[index] if index < len(classes) else str(index),
+            each.samples,
+            *(None if share is None else f"{share:.1%}" for share in (each.precision, each.recall, each.f1)),
+        )
+        for index, each in scored
+    ]
+    print_table(("class", "samples", "precision", "recall", "F1"), rows, title)
 
 
 def print_confusion(confusion: ArrayLike, classes: Sequence[str] = ()) -> None:
@@ -134,9 +154,8 @@ def print_confusion(confusion: ArrayLike, classes: Sequence[str] = ()) -> None:
         [
             names[true] if short else f"#{true} {names[true]}",
             *(Text(str(count) if count else ".", "bold" if found == true else "") for found, count in enumerate(row)),
-            f"{row[true] / row.sum():.1%}" if row.sum() else None,
         ]
         for true, row in enumerate(counts)
     ]
     headers = names if short else [f"#{index}" for index in range(len(names))]
-    print_table(("", *headers, "right"), rows, "True classes (rows) against predicted classes (columns)")
+    print_table(("", *headers), rows, "True classes (rows) against predicted classes (columns)")
