@@ -10,7 +10,6 @@ import numpy as np
 from mcugen.api.inference import as_model
 from mcugen.backend import Options, compile_graph
 from mcugen.data import DataOptions, load_samples
-from mcugen.data.request import Request
 from mcugen.emit.projects import LAYOUTS, Format, render_project
 from mcugen.emit.source import check_name, render_source
 from mcugen.errors import McugenError, UsageError
@@ -93,7 +92,6 @@ def export_model(
     chosen_board = None if board is None else find_board(board)
     cpu = find_cpu(chosen_board.cpu if chosen_board else target or "portable").name
     model = _with_task(as_model(model), task)
-    Request().like(model.reading)  # refuses a damaged record, which the header would quote
     samples = _samples(model, Samples(calibrate) if isinstance(calibrate, np.ndarray) else calibrate, data_options)
     converted = _converted(model, samples, precision)
     graph = converted.graph

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from mcugen.api.inference import as_model
-from mcugen.data.request import Request
 from mcugen.files import PathLike
 from mcugen.ir.graph import INPUT, Graph, Node, Shape
 from mcugen.ir.model import Model, Task
@@ -49,7 +48,7 @@ class Summary:
 def inspect_model(model: Model | PathLike) -> Summary:
     """What a model takes and gives, and the size of each layer."""
     model = as_model(model)
-    graph, reading = model.graph, Request().like(model.reading)
+    graph, reading = model.graph, model.reading
     layers = tuple(_layer(graph, node) for node in graph.nodes)
     test = model.training.get("test")
     return Summary(
@@ -60,7 +59,7 @@ def inspect_model(model: Model | PathLike) -> Summary:
         scales_columns=graph.input_scaling is not None,
         takes_bytes=model.takes_bytes,
         channels_first=model.channels_first,
-        columns=reading.columns,
+        columns=reading.inputs,
         output_shape=graph.output_shape,
         classes=model.classes,
         targets=tuple(reading.label) if model.task == "regression" else (),

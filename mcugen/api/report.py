@@ -11,7 +11,6 @@ from mcugen.api.bench import bench_export
 from mcugen.api.inference import infer
 from mcugen.data import DataOptions
 from mcugen.data.fitting import class_names, fit_source
-from mcugen.data.request import Request
 from mcugen.emit.report_facts import Cycles, Scored, Training
 from mcugen.errors import McugenError, require
 from mcugen.files import PathLike, write_whole
@@ -74,8 +73,8 @@ def _score(
     if not samples or samples.y is None:
         return None, ("the export keeps no labelled samples: give --data to see its mistakes",)
     outputs, predicted = infer(model, samples.x)
-    reading = Request().like(model.reading)
-    scored = Scored(samples, outputs, columns=reading.columns, origin=None if data is None else fitted.origin)
+    reading = model.reading
+    scored = Scored(samples, outputs, columns=reading.inputs, origin=None if data is None else fitted.origin)
     if samples.y.ndim > 1:
         return replace(scored, names=tuple(reading.label), errors=metrics.regression_errors(samples.y, outputs)), notes
     names, wrong = class_names(model), np.flatnonzero(samples.y != predicted)

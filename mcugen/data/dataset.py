@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 from mcugen.errors import UsageError
 from mcugen.files import PathLike
 from mcugen.ir.graph import Shape
 from mcugen.ir.model import Samples, Task
+from mcugen.ir.reading import Reading
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class Dataset:
     task: Task
     classes: tuple[str, ...]  # empty for a regression
     takes_bytes: bool
-    reading: dict[str, Any] = field(default_factory=dict)  # JSON: what reads later files in the same way
+    reading: Reading = field(default_factory=Reading)  # what reads later files in the same way
     notes: tuple[str, ...] = ()  # what the user should know of how the files were read
 
     @property

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from mcugen.data.arrays import samples_pool
@@ -60,7 +61,7 @@ def fit_source(
         with contextlib.suppress(McugenError):  # one sigmoid output is a measure only if the labels are not two classes
             return fit_source(source, replace(model, task="classification"), part, options, labels)
     shape = model.graph.input_shape
-    request = Request.of(options, model.reading)
+    request = Request.of(options, msgspec.to_builtins(model.reading))
     is_measure = model.graph.size(model.graph.output) == 1 or len(request.label) > 1
     task = model.task or ("regression" if is_measure else request.task)
     request = replace(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from mcugen import limits
@@ -22,6 +23,7 @@ from mcugen.files import PathLike
 from mcugen.ir.graph import shape_text
 from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Array
+from mcugen.ir.reading import Reading
 
 VALIDATION_SHARE, VALIDATION_SAMPLES = 0.15, 3000  # whichever is less
 
@@ -56,7 +58,8 @@ def load_dataset(source: PathLike | Samples, options: DataOptions | None = None,
     train = everything.take(rest)
     _check_enough(source, pool, train, given)
     takes_bytes = pool.x.dtype == np.uint8
-    return Dataset(train, given["validation"], given.get("test"), request.task, pool.names, takes_bytes, reading, notes)
+    record = msgspec.convert(reading, Reading)
+    return Dataset(train, given["validation"], given.get("test"), request.task, pool.names, takes_bytes, record, notes)
 
 
 def _learnable(source: PathLike, pool: Pool, request: Request) -> Pool:

@@ -9,6 +9,7 @@ from mcugen.errors import McugenError
 from mcugen.ir.graph import INPUT, Graph
 from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Activation, Softmax
+from mcugen.ir.reading import Reading
 
 Task = Literal["classification", "regression"]
 
@@ -39,7 +40,7 @@ class Model:
     takes_bytes: bool = False  # natural inputs are 0 to 255, and an integer export takes them as they are
     channels_first: bool = False  # the input is (channels, height, width) or (channels, length)
     calibration: Samples | None = None  # validation or calibration data; never test data
-    reading: dict[str, Any] = field(default_factory=dict)  # JSON: how files become samples (columns, windows)
+    reading: Reading = field(default_factory=Reading)  # how files become samples (columns, windows)
     training: dict[str, Any] = field(default_factory=dict)  # JSON: the recipe, curves and test results
     checkpoint: dict[str, Array] = field(default_factory=dict)  # the last epoch's state, for `train --resume`
 

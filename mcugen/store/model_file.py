@@ -20,6 +20,7 @@ from mcugen.ir.graph import Graph, InputScaling, Node, OutputScaling, Shape
 from mcugen.ir.model import Model, Samples, Task
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.ops import OPERATORS
+from mcugen.ir.reading import Reading
 
 FORMAT, VERSION = "mcugen model", 1
 DESCRIPTION = "model.json"
@@ -62,7 +63,7 @@ class _Description(msgspec.Struct, forbid_unknown_fields=True):
     input_scaling: InputScaling | None
     layers: list[_Layer]
     calibration: Samples | None
-    reading: dict[str, Any]
+    reading: Reading
     training: dict[str, Any]
     checkpoint: dict[str, Array] = {}
     output_scaling: OutputScaling | None = None

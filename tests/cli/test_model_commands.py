@@ -12,6 +12,7 @@ import mcugen
 from mcugen.cli import main
 from mcugen.ir.graph import Node
 from mcugen.ir.ops import Activation
+from mcugen.ir.reading import Reading
 from mcugen.store.model_file import save_model
 from tests import needs
 from tests.data.makers import model_of, write
@@ -29,7 +30,7 @@ def as_json(*arguments):
 def largest(tmp_path, monkeypatch):
     """A model that names the larger of the columns a and b."""
     monkeypatch.chdir(tmp_path)
-    reading = {"header": ["a", "b", "which"], "columns": ["a", "b"], "label": ["which"]}
+    reading = Reading(header=("a", "b", "which"), columns=("a", "b"), label=("which",))
     save_model(model_of((2,), 2, task="classification", classes=("first", "second"), reading=reading), "m.npz")
     write(tmp_path / "t.csv", "b,a,which\n0,1,first\n3,2,second\n5,4,first\n0,9,first\n")
     return "m.npz"

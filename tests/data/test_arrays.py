@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import mcugen
 from mcugen import limits
 from mcugen.data import DataOptions, load_dataset, load_samples
+from mcugen.ir.reading import Reading
 from tests import needs
 from tests.data.makers import model_for, model_of, refusal, write_idx
 
@@ -132,9 +133,10 @@ def test_an_int8_import_takes_pixels_over_its_whole_input_range():
     assert mcugen.evaluate(needs.shared("models/mlp.tflite"), "mnist-sample").accuracy > 0.95
 
 
-def test_a_damaged_record_in_the_model_is_refused(saved):
-    for reading in {"window": "many"}, {"image_size": [1]}, {"window": 0}:
-        assert refusal(load_samples, saved(x=np.zeros((2, 4))), model_of((4,), reading=reading))
+def test_a_damaged_record_in_the_model_is_refused(tmp_path):
+    for fields in {"window": "many"}, {"image_size": [1]}, {"window": 0}, {"columns": 3}:
+        mcugen.save_model(model_of((4,), reading=Reading(**fields)), tmp_path / "m.npz")
+        assert "damaged" in refusal(mcugen.load_model, tmp_path / "m.npz")
 
 
 def test_sizes_are_checked_before_memory_is_taken(tmp_path, monkeypatch):

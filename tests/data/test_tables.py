@@ -92,7 +92,7 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(tmp_path, form):
 def test_encodings(tmp_path, encoding):
     path = write(tmp_path / "t.csv", joined(end="\r\n"), encoding)
     assert_is_the_clean_table(path)
-    assert load_dataset(path).reading["columns"][0] == "temp °C"
+    assert load_dataset(path).reading.columns[0] == "temp °C"
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,10 @@ def test_regression_with_chosen_and_left_out_columns(tmp_path):
 
 def test_a_column_named_like_a_clock_is_kept_if_it_is_a_measurement(tmp_path):
     text = "time,id,label\n" + "".join(f"{i * 7 % 11},{i % 3},{i % 2}\n" for i in range(20))
-    assert load_dataset(write(tmp_path / "t.csv", text)).reading["columns"] == ["time", "id"]
+    assert load_dataset(write(tmp_path / "t.csv", text)).reading.columns == (
+        "time",
+        "id",
+    )
 
 
 @pytest.fixture
@@ -258,7 +261,10 @@ def test_a_damaged_table_is_read_or_refused_in_one_line(tmp_path, edits, length)
 
 def test_a_sweep_of_temperatures_is_no_clock(tmp_path):
     text = "T,p,phase\n" + "".join(f"{i - 9.5},1,{'ice' if i < 10 else 'water'}\n" for i in range(20))
-    assert load_dataset(write(tmp_path / "t.csv", text)).reading["columns"] == ["T", "p"]
+    assert load_dataset(write(tmp_path / "t.csv", text)).reading.columns == (
+        "T",
+        "p",
+    )
 
 
 def test_numbers_in_a_table_are_not_taken_for_named_classes(tmp_path, model):
@@ -281,8 +287,11 @@ def test_short_rows_under_a_wide_header_are_refused_at_once(tmp_path):
 
 def test_columns_may_be_listed_with_commas(tmp_path):
     path = write(tmp_path / "t.csv", joined([["a,b", *ROWS[0][1:]], *ROWS[1:]], ";"))
-    assert load_dataset(path, DataOptions(ignore="pressure,count")).reading["columns"] == ["a,b"]
-    assert load_dataset(path, DataOptions(ignore="a,b")).reading["columns"] == ["pressure", "count"]
+    assert load_dataset(path, DataOptions(ignore="pressure,count")).reading.columns == ("a,b",)
+    assert load_dataset(path, DataOptions(ignore="a,b")).reading.columns == (
+        "pressure",
+        "count",
+    )
 
 
 def test_a_column_named_label_is_not_taken_for_an_input(tmp_path):
@@ -296,7 +305,7 @@ def test_a_column_named_label_is_not_taken_for_an_input(tmp_path):
 @pytest.mark.parametrize("clock", ["epoch", "unix_time", "Uptime (s)", "Elapsed", "DateTime"])
 def test_more_clocks_are_left_out(tmp_path, clock):
     rows = "".join(f"{1_700_000_000 + i},{i * 0.37 % 1},{i // 30}\n" for i in range(60))
-    assert load_dataset(write(tmp_path / "t.csv", f"{clock},a,k\n{rows}")).reading["columns"] == ["a"]
+    assert load_dataset(write(tmp_path / "t.csv", f"{clock},a,k\n{rows}")).reading.columns == ("a",)
 
 
 def test_changes_that_float32_would_lose_are_refused(tmp_path):

@@ -99,11 +99,6 @@ def test_bad_calibration_data(model, folder, samples, cause):
         export_model(model, folder, calibrate=samples)
 
 
-def test_a_damaged_record_of_the_columns(model, folder):
-    with pytest.raises(McugenError, match="damaged"):
-        export_model(replace(model, reading={"columns": 3}), folder)
-
-
 def test_a_board_sets_the_cpu_and_the_limits(model, folder):
     export_model(model, folder, board="uno", flash_limit=9000, ram_limit=1 << 20)
     export = read_export(folder)

@@ -13,6 +13,7 @@ from mcugen.errors import McugenError
 from mcugen.ir import interpreter, ops
 from mcugen.ir.graph import InputScaling
 from mcugen.ir.model import Model, Samples
+from mcugen.ir.reading import Reading
 from mcugen.store.model_file import model_bytes, read_model, save_model
 from tests.graphs import PRECISIONS, every_operator
 from tests.passes.float_graphs import chain, random_graph, real_outputs
@@ -31,7 +32,7 @@ def full_model(precision="int8"):
         ("a", "*/", "Größe", "\udcff", ""),
         channels_first=True,
         calibration=Samples(INPUTS, np.arange(4)),
-        reading={"columns": ["x", "y"]},
+        reading=Reading(columns=("x", "y")),
         training={"loss": np.float32(0.5)},
         checkpoint={"momentum": np.ones((2, 3))},
     )
