@@ -29,6 +29,12 @@ def read_toml(path: Path, most_bytes: int) -> dict[str, Any]:
         raise McugenError(f"{path} is not valid TOML: {error}") from error
 
 
+def overlaid(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A file's keys over those of the file that it is based on. Their tables are merged too."""
+    tables = (key for key, value in own.items() if isinstance(value, dict) and isinstance(base.get(key), dict))
+    return base | own | {key: base[key] | own[key] for key in tables}
+
+
 def explain(error: msgspec.ValidationError) -> str:
     """msgspec's message in the words of a TOML file."""
     text = str(error).replace(" - at `$.", " for `").replace(" - at `key` in `$.", " for the keys of `")

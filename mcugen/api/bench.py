@@ -22,15 +22,11 @@ from mcugen.runners.probes import probe_inputs
 from mcugen.runners.runner import Build, CodeFaultError, Emulator, Profile
 from mcugen.store.export_folder import read_export
 from mcugen.targets.board import Board
+from mcugen.targets.target import Target
 from mcugen.verify.check import affordable
 from mcugen.verify.compare import compare_answers
 
 TYPICAL_SHARE = (0.025, 1, 32)  # seconds if nothing were counted, and the least and most samples
-METHODS = {
-    "avr": "simulated in simavr, whose cycle counts are exact",
-    "rv32imc": "instructions counted in an emulator; as cycles they are an estimate, and a low one",
-}
-CORTEX_METHOD = "an estimate from an emulator, with Arm's instruction timings and no flash wait states"
 
 
 @dataclass(frozen=True)
@@ -143,7 +139,7 @@ def _emulate(
         try:
             runner = open_emulator(code, Path(scratch, "typical"), build, cpu)
         except McugenError as error:
-            if not optional and (name or code.plan.cpu != "portable"):
+            if not optional and (name or code.plan.target.is_tuned):
                 raise
             return _from_plan(
                 code, build, f"flash and RAM are the export's estimates, as nothing could be built: {error}"
@@ -154,11 +150,11 @@ def _emulate(
         if code.plan.skips:
             runs.append((open_emulator(code, Path(scratch, "worst"), unskipped, cpu), inputs[-1:]))
         profiles = [_profile(*run) for run in runs]
-    if code.plan.cpu == "portable" and not name:
+    if not code.plan.target.is_tuned and not name:
         notes.append(f"portable C has no CPU of its own, so it was built for a {cpu.name}; --cpu picks another")
     if not typical:
         notes.append("the export has no stored samples, so it ran on noise; --data gives typical figures")
-    return replace(_from_profiles(code, profiles, cpu.name, build), notes=tuple(notes))
+    return replace(_from_profiles(code, profiles, cpu, build), notes=tuple(notes))
 
 
 def _profile(runner: Emulator, inputs: Array) -> Profile:
@@ -192,7 +188,7 @@ def _from_plan(code: Code, build: Build, note: str) -> Benchmark:
     )
 
 
-def _from_profiles(code: Code, profiles: list[Profile], cpu: str, build: Build) -> Benchmark:
+def _from_profiles(code: Code, profiles: list[Profile], cpu: Target, build: Build) -> Benchmark:
     profile, typical, layers = profiles[0], _typical(profiles[0].cycles), []
     means = typical.sum(axis=0) // len(typical)
     worst = np.concatenate([each.cycles for each in profiles]).max(axis=0)
@@ -209,8 +205,8 @@ def _from_profiles(code: Code, profiles: list[Profile], cpu: str, build: Build) 
     return Benchmark(
         cpu=profile.chip,
         level=build.level,
-        method=METHODS.get(cpu, CORTEX_METHOD),
-        estimated=cpu != "avr",
+        method=cpu.emulation.method,
+        estimated=not cpu.emulation.exact,
         samples=len(typical),
         cycles=int(typical.sum()) // len(typical),
         worst_cycles=int(worst.sum()),

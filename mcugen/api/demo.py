@@ -9,6 +9,7 @@ from mcugen.api.verify import Verification, verify_export
 from mcugen.data.sources import SAMPLE
 from mcugen.files import PathLike
 from mcugen.store.model_file import save_model
+from mcugen.targets.cpus import CPUS, DEFAULT_CPU
 from mcugen.toolchain.compilers import host_compiler
 from mcugen.toolchain.process import find_tool
 from mcugen.train.run import Listener
@@ -29,6 +30,6 @@ def run_demo(folder: PathLike = FOLDER, listener: Listener | None = None) -> Dem
     """Train LeNet-5 on the MNIST sample, export it for Cortex-M4, and verify the C on the sample's test images."""
     find_tool(host_compiler()[0])  # if there is none, say so before training
     model, path = train_model("lenet5", SAMPLE, epochs=EPOCHS, listener=listener), Path(folder, MODEL_FILE)
-    exported = export_model(model, folder, target="cortex-m4")
+    exported = export_model(model, folder, target=CPUS[DEFAULT_CPU].stand_in)
     save_model(model, path)
     return Demo(path, model.training["test"]["accuracy"], exported, verify_export(exported.source, SAMPLE))

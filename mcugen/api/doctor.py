@@ -9,7 +9,6 @@ from mcugen.errors import McugenError, install_command
 from mcugen.runners import simavr
 from mcugen.runners.board import devices
 from mcugen.targets.boards import list_boards
-from mcugen.targets.cpus import CPUS
 from mcugen.toolchain.compilers import host_compiler
 from mcugen.toolchain.process import find_tool, run_tool
 from mcugen.toolchain.tools import TOOLS, Tool
@@ -69,7 +68,7 @@ def check_tools() -> Checkup:
         tools = [*pool.map(_program, TOOLS), *map(_package, PACKAGES)]
     found = {tool.name.removeprefix("lib") for tool in tools if tool.found}
     boards = list_boards()
-    built = [board for board in boards if CPUS[board.cpu].compiler in found]
+    built = [board for board in boards if board.target.compiler in found]
     return Checkup(
         tools,
         devices.serial_ports(),

@@ -26,7 +26,7 @@ from mcugen.store.export_folder import Export, write_export
 from mcugen.store.owned_files import Changes
 from mcugen.targets.board import Board
 from mcugen.targets.boards import find_board
-from mcugen.targets.cpus import find_cpu
+from mcugen.targets.cpus import DEFAULT_CPU, find_cpu
 
 Precision = Literal["int8", "int16", "float32"]
 Optimize = Literal["speed", "memory"]
@@ -90,7 +90,7 @@ def export_model(
     if target is not None and board is not None:
         raise UsageError("--board sets the CPU: pass either --target or --board")
     chosen_board = None if board is None else find_board(board)
-    cpu = find_cpu(chosen_board.cpu if chosen_board else target or "portable").name
+    cpu = find_cpu(chosen_board.cpu if chosen_board else target or DEFAULT_CPU).name
     model = _with_task(as_model(model), task)
     samples = _samples(model, Samples(calibrate) if isinstance(calibrate, np.ndarray) else calibrate, data_options)
     converted = _converted(model, samples, precision)

@@ -80,9 +80,9 @@ def verify_export(
         jobs = []
         if "host" in asked or not asked:
             jobs.append(plan.job(HostRunner(code, Path(scratch, "host"), plan.host_build(build)), HOST_SHARE))
-        if "emulator" in asked or (not asked and (cpu or code.plan.cpu != "portable")):
+        if "emulator" in asked or (not asked and (cpu or code.plan.target.is_tuned)):
             jobs += plan.emulator_jobs(Path(scratch, "chip"), build, cpu, asked=bool(asked), needed=bool(asked or cpu))
-        elif code.plan.cpu != "portable" and "board" not in asked:
+        elif code.plan.target.is_tuned and "board" not in asked:
             plan.notes.append(f"the tuned {code.plan.cpu} loops were not run: the host runs their plain C twins")
         checks = run_checks(jobs, plan.labels, progress)
     if "board" in asked:
@@ -135,7 +135,7 @@ class _Plan:
     def host_build(self, build: Build) -> Build:
         """The twins of tuned loops are never flashed, and on much data -O3 more than repays its longer build."""
         long_run = self.data is not None and len(self.data) * self.code.work > LONG_RUN_MACS
-        twins = self.code.plan.cpu != "portable"
+        twins = self.code.plan.target.is_tuned
         return replace(build, level="-O3") if twins and long_run and build.level == "-O2" else build
 
     def job(self, runner: Runner, share: tuple[float, int, int]) -> Job:
@@ -151,7 +151,7 @@ class _Plan:
                 raise
             self.notes.append(f"the tuned {cpu.name} loops were not run, only their plain C twins: {error}")
             return []
-        if self.code.plan.cpu not in (cpu.name, "portable"):
+        if not self.code.plan.target.suits(cpu):
             self.notes.append(f"this export is tuned for {self.code.plan.cpu}, whose loops a {cpu.name} may not run")
         job = self.job(runner, ASKED_EMULATOR_SHARE if asked else EMULATOR_SHARE)
         if not asked and len(job.inputs) > job.thorough:

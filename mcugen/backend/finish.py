@@ -11,7 +11,6 @@ from mcugen.ir.numerics import MAX_RIGHT_SHIFT, Array, Rescale
 from mcugen.ir.ops import Activation, Clip
 
 INT32_LIMIT = 1 << 31
-NARROW_MULTIPLIERS = ("cortex-m0", "avr")  # no 32×32 to 64-bit multiply
 
 PerChannel = Storage | int  # a table, or the value that all channels share
 
@@ -59,7 +58,7 @@ def _float_function(step: Step, op: object) -> Routine:
         return step.routine("clip", low=low, high=high)
     assert isinstance(op, Activation)
     if op.function == "tanh":
-        return step.routine("tanh", 130, fpu=step.routine("fpu") if step.job.options.cpu == "cortex-m4" else None)
+        return step.routine("tanh", 130, fpu=step.routine("fpu") if step.job.target.has("fpu") else None)
     if op.function == "sigmoid":
         return step.routine("sigmoid", 60, exp=exp_routine(step))
     return step.routine("piecewise", function=op.function, slope=op.slope)
@@ -88,7 +87,7 @@ def scaler(step: Step, rescale: Rescale, largest_sum: int, negatives: bool = Tru
     if largest_sum << boost_bits >= INT32_LIMIT or right.max() > MAX_RIGHT_SHIFT or (twice and boost_bits):
         shift = per_channel(step, "shifts", -rescale.shift)
         return Scaler(step.routine("rescale_wide", 420, twice=twice), multiplier, shift)
-    halves = step.job.options.cpu in NARROW_MULTIPLIERS
+    halves = not step.job.target.has("wide_multiply")
     routine = step.routine("rescale", 70 * halves, twice=twice, negatives=twice and negatives, halves=halves)
     return Scaler(routine, multiplier, per_channel(step, "shifts", right), 1 << boost_bits)
 

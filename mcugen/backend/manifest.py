@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from mcugen.targets.cpus import find_cpu
+from mcugen.targets.target import Target
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -46,6 +49,10 @@ class Plan:
     stack_estimate: int  # bytes
     code_estimate: int  # bytes
     skips: bool  # whether the time depends on the data
+
+    @property
+    def target(self) -> Target:
+        return find_cpu(self.cpu)
 
     @property
     def ram(self) -> int:

@@ -22,7 +22,6 @@ from mcugen.backend.storage import Storage, View
 from mcugen.errors import McugenError
 from mcugen.ir.graph import Graph
 from mcugen.ir.numerics import Array
-from mcugen.targets.cpus import find_cpu
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,7 @@ class Program:
 
 def compile_graph(graph: Graph, options: Options, inputs: Array | None = None) -> Program:
     """The best plan for `options.optimize` within the limits. Typical stored `inputs` guide the choice of kernels."""
-    options = replace(options, cpu=find_cpu(options.cpu).name)
+    options = replace(options, cpu=options.target.name)
     misses: list[tuple[int, str]] = []
     for program in _programs(graph, options, inputs):
         if not (miss := _miss(program)):

@@ -11,6 +11,7 @@ from mcugen.backend.options import Options
 from mcugen.backend.storage import Storage
 from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Window
+from mcugen.targets.target import Target
 
 EACH_ROW = Window((1, 1))
 
@@ -32,6 +33,10 @@ class Job:
     stage: Stage
     options: Options
     live: float = 1.0  # the share of its inputs that are expected not to be zero
+
+    @property
+    def target(self) -> Target:
+        return self.options.target
 
     @property
     def symbol(self) -> str:

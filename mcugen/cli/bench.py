@@ -7,6 +7,7 @@ from mcugen.api.bench import Benchmark, LayerCost, bench_export
 from mcugen.cli.common import json_option, note, print_facts, print_json, print_table, progress, say
 from mcugen.cli.run_options import run_options
 from mcugen.data import DataOptions
+from mcugen.targets.cpus import CPUS
 
 
 def _row(name: str, kernel: str, cost: LayerCost | Benchmark) -> tuple[object, ...]:
@@ -23,7 +24,7 @@ def _time(result: Benchmark) -> str | None:
 
 def print_benchmark(result: Benchmark) -> None:
     rows = [*(_row(cost.name, cost.kernel, cost) for cost in result.layers), _row("total", "", result)]
-    unit = "instructions" if result.cpu == "rv32imc" and result.estimated else "cycles"
+    unit = CPUS[result.cpu].emulation.unit if result.cpu in CPUS and result.estimated else "cycles"
     print_table(("layer", "kernel", "MACs", unit, "worst", "per MAC", "flash", "RAM"), rows)
     say()
     mean = f"{result.cycles or 0:,}" + (f", the mean of {result.samples} samples" if result.samples > 1 else "")

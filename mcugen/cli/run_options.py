@@ -4,6 +4,7 @@ import click
 
 from mcugen.cli.common import PATH
 from mcugen.cli.data_options import Command, model_data_options
+from mcugen.targets.cpus import CPUS, DEFAULT_CPU
 from mcugen.toolchain.compilers import LEVELS
 
 
@@ -11,11 +12,12 @@ def _level(_context: click.Context, _option: click.Parameter, level: str) -> str
     return f"-O{level}"
 
 
+_STAND_IN = f"{CPUS[DEFAULT_CPU].stand_in} if {DEFAULT_CPU}"
 _OPTIONS = (
     click.argument("folder", metavar="DIR", type=PATH),
     click.option("--data", metavar="DATA", help="Inputs to run. [default: those stored in the export]"),
     click.option("--samples", type=click.IntRange(min=1), metavar="N", help="How many inputs to run."),
-    click.option("--cpu", metavar="CPU", help="The CPU to emulate. [default: the export's; cortex-m4 if portable]"),
+    click.option("--cpu", metavar="CPU", help=f"The CPU to emulate. [default: the export's; {_STAND_IN}]"),
     click.option(
         "-O",
         "--level",

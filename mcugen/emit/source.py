@@ -28,7 +28,7 @@ def check_name(name: str) -> None:
 def render_source(program: Program, model: Model, name: str) -> dict[str, str]:
     check_name(name)
     symbols = _routine_symbols(program)
-    shared = {"name": name, "NAME": name.upper(), "options": program.options, "symbols": symbols}
+    shared = {"name": name, "NAME": name.upper(), "target": program.options.target, "symbols": symbols}
     routines = [
         render(f"routines/{routine.name}.c.j2", symbol=symbol, **shared, **dict(routine.parameters))
         for routine, symbol in symbols.items()

@@ -8,6 +8,7 @@ from unicorn import arm_const as arm
 from unicorn import riscv_const as riscv
 
 from mcugen.runners.cortex_timing import Block, CortexTiming
+from mcugen.targets.target import Target
 
 Pricer = Callable[[bytes, int, bytes], Block]
 
@@ -27,27 +28,28 @@ class Core:
     taken_branch: int  # cycles to refill the pipeline
     unaligned_faults: bool  # on the chip, for every instruction
     traps_unaligned: bool  # Unicorn finds them by itself
-    has_fpu: bool = False
 
 
-def _cortex(name: str, model: int) -> Core:
-    smallest, has_fpu = name == "cortex-m0", name == "cortex-m4"
-    kept = [f"r{number}" for number in range(4, 12)] + [f"s{number}" for number in range(16, 32) if has_fpu]
+def core_of(cpu: Target) -> Core:
+    return _riscv(cpu) if cpu.isa == "riscv" else _cortex(cpu)
+
+
+def _cortex(cpu: Target) -> Core:
+    kept = [f"r{number}" for number in range(4, 12)] + [f"s{number}" for number in range(16, 32) if cpu.has("fpu")]
     return Core(
-        name,
+        cpu.name,
         (unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB),
-        model,
+        getattr(arm, f"UC_CPU_{cpu.emulation.core}"),
         arguments=(arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R1, arm.UC_ARM_REG_R2),
         kept={register: getattr(arm, f"UC_ARM_REG_{register.upper()}") for register in kept},
         stack_pointer=arm.UC_ARM_REG_SP,
         link=arm.UC_ARM_REG_LR,
         counter=arm.UC_ARM_REG_PC,
         thumb_bit=1,
-        pricer=lambda: CortexTiming(name).block,
-        taken_branch=2,
-        unaligned_faults=smallest,
-        traps_unaligned=smallest,
-        has_fpu=has_fpu,
+        pricer=lambda: CortexTiming(cpu).block,
+        taken_branch=round(cpu.timings.branch) - 1,
+        unaligned_faults=not cpu.has("unaligned"),
+        traps_unaligned=cpu.isa == "thumb1",
     )
 
 
@@ -59,30 +61,20 @@ def _count_riscv_instructions(code: bytes, _address: int, _before: bytes) -> Blo
     return Block(count, frozenset(), conditional=False)
 
 
-_RV32 = Core(
-    "rv32imc",
-    (unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32),
-    riscv.UC_CPU_RISCV32_SIFIVE_E31,
-    arguments=(riscv.UC_RISCV_REG_A0, riscv.UC_RISCV_REG_A1, riscv.UC_RISCV_REG_A2),
-    kept={
-        register: getattr(riscv, f"UC_RISCV_REG_{register.upper()}")
-        for register in ("gp", "tp", *(f"s{number}" for number in range(12)))
-    },
-    stack_pointer=riscv.UC_RISCV_REG_SP,
-    link=riscv.UC_RISCV_REG_RA,
-    counter=riscv.UC_RISCV_REG_PC,
-    thumb_bit=0,
-    pricer=lambda: _count_riscv_instructions,
-    taken_branch=0,
-    unaligned_faults=True,  # the standard lets a core trap, and many small ones do
-    traps_unaligned=False,
-)
-CORES = {
-    core.name: core
-    for core in (
-        _cortex("cortex-m0", arm.UC_CPU_ARM_CORTEX_M0),
-        _cortex("cortex-m3", arm.UC_CPU_ARM_CORTEX_M3),
-        _cortex("cortex-m4", arm.UC_CPU_ARM_CORTEX_M4),
-        _RV32,
+def _riscv(cpu: Target) -> Core:
+    kept = ("gp", "tp", *(f"s{number}" for number in range(12)))
+    return Core(
+        cpu.name,
+        (unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32),
+        getattr(riscv, f"UC_CPU_{cpu.emulation.core}"),
+        arguments=(riscv.UC_RISCV_REG_A0, riscv.UC_RISCV_REG_A1, riscv.UC_RISCV_REG_A2),
+        kept={register: getattr(riscv, f"UC_RISCV_REG_{register.upper()}") for register in kept},
+        stack_pointer=riscv.UC_RISCV_REG_SP,
+        link=riscv.UC_RISCV_REG_RA,
+        counter=riscv.UC_RISCV_REG_PC,
+        thumb_bit=0,
+        pricer=lambda: _count_riscv_instructions,
+        taken_branch=round(cpu.timings.branch) - 1,
+        unaligned_faults=not cpu.has("unaligned"),
+        traps_unaligned=False,
     )
-}

@@ -1,4 +1,4 @@
-"""The cycle model of Cortex-M0, M3 and M4: zero-wait-state timings from Arm's technical reference manuals."""
+"""The cycle model of Cortex-M: zero-wait-state timings from Arm's technical reference manuals."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import capstone
 from capstone import arm
 
 from mcugen.runners.runner import CodeFaultError
+from mcugen.targets.target import Target
 
 Instruction = Any  # capstone has no type annotations
 
@@ -23,20 +24,6 @@ IMPLICIT_BASE = _ids("PUSH POP VPUSH VPOP")
 MULTIPLE = IMPLICIT_BASE | _ids("LDM LDMDB STM STMDB VLDMIA VLDMDB VSTMIA VSTMDB")
 WORD_ALIGNED = MULTIPLE | _ids("LDRD STRD VLDR VSTR")
 IT_HIGH_BYTE, IT_REACH = 0xBF, 14  # bytes from an IT to the last instruction that it governs
-FIXED = {
-    "cortex-m0": {_ids("BL"): 2},
-    "cortex-m3": {
-        _ids("MLA MLS"): 2,
-        _ids("LDRD STRD TBB TBH"): 3,
-        _ids("SMULL UMULL"): 5,
-        _ids("SMLAL UMLAL SDIV UDIV"): 7,
-    },
-    "cortex-m4": {
-        _ids("LDRD STRD TBB TBH VMLA VMLS VNMLA VNMLS VFMA VFMS VFNMA VFNMS"): 3,
-        _ids("SDIV UDIV"): 7,
-        _ids("VDIV VSQRT"): 14,
-    },
-}
 
 
 @dataclass(frozen=True)
@@ -49,9 +36,9 @@ class Block:
 
 
 class CortexTiming:
-    def __init__(self, cpu: str) -> None:
-        self.cpu = cpu
-        self.fixed = {instruction: cycles for group, cycles in FIXED[cpu].items() for instruction in group}
+    def __init__(self, cpu: Target) -> None:
+        self.has_it, self.timings = cpu.isa == "thumb2", cpu.timings
+        self.fixed = {each: cycles for names, cycles in cpu.emulation.instructions.items() for each in _ids(names)}
         self.decoder = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
         self.decoder.detail = True
 
@@ -64,7 +51,7 @@ class CortexTiming:
         return Block(
             sum(map(self.cycles, instructions, [None, *instructions])),
             frozenset(each.address for each in accesses if each.id in WORD_ALIGNED),
-            self.cpu != "cortex-m0" and (IT_HIGH_BYTE in before or any(each.cc != arm.ARM_CC_AL for each in accesses)),
+            self.has_it and (IT_HIGH_BYTE in before or any(each.cc != arm.ARM_CC_AL for each in accesses)),
         )
 
     def cycles(self, instruction: Instruction, previous: Instruction | None) -> int:
@@ -74,7 +61,7 @@ class CortexTiming:
         if instruction.id in self.fixed:
             return self.fixed[instruction.id]
         if instruction.id in LOADS or instruction.id in STORES:
-            return 2 if self.cpu == "cortex-m0" else _pipelined_access(instruction, previous)
+            return _pipelined_access(instruction, previous) if self.timings.load_run else round(self.timings.load)
         if instruction.id == arm.ARM_INS_VMOV and len(instruction.operands) > 2:
             return 2
         folded = instruction.id == arm.ARM_INS_IT and previous is not None and previous.size == 2
@@ -82,7 +69,7 @@ class CortexTiming:
 
 
 def _pipelined_access(instruction: Instruction, previous: Instruction | None) -> int:
-    """A load or store on M3 and M4: it overlaps an independent load, and waits for an address just computed."""
+    """A load or store overlaps an independent load, and waits for an address just computed."""
     memory = next(operand.mem for operand in instruction.operands if operand.type == arm.ARM_OP_MEM)
     address = {memory.base, memory.index} - {0}
     cycles = 1 if instruction.id in STORES and len(address) == 1 else 2

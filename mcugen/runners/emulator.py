@@ -1,4 +1,4 @@
-"""Runs the cross-compiled C in Unicorn: Cortex-M0, M3, M4 and RV32."""
+"""Runs the cross-compiled C in Unicorn: Cortex-M and RISC-V."""
 
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from mcugen.ir.numerics import Array
 from mcugen.runners import machine
 from mcugen.runners.code import Code, Function
-from mcugen.runners.cores import CORES
+from mcugen.runners.cores import core_of
 from mcugen.runners.machine import Machine
 from mcugen.runners.runner import (
     HANG,
@@ -25,7 +25,7 @@ from mcugen.runners.runner import (
     read_trace,
 )
 from mcugen.runners.watch import SLOWDOWN, Watch
-from mcugen.targets.cpus import Cpu
+from mcugen.targets.target import Target
 from mcugen.toolchain import compilers
 from mcugen.toolchain.elf import Image, read_image
 
@@ -77,11 +77,11 @@ class UnicornRunner(Emulator):
     plain: Callable[[], Image]
     traced: Callable[[], Image]
 
-    def __init__(self, code: Code, folder: Path, build: Build, cpu: Cpu) -> None:
+    def __init__(self, code: Code, folder: Path, build: Build, cpu: Target) -> None:
         super().__init__(code, folder, build)
-        self.place, self.core = f"emulated {cpu.name}", CORES[cpu.name]
+        self.place, self.core = f"emulated {cpu.name}", core_of(cpu)
         self.compiler = build.compiler or compilers.compiler_for(cpu)
-        slow_floats = code.graph.precision == "float32" and not self.core.has_fpu
+        slow_floats = code.graph.precision == "float32" and not cpu.has("fpu")
         self.macs_per_second = 3e6 if slow_floats else 2e8 if code.graph.precision == "int8" else 5e7
         self.watched = int(np.clip(WATCH_SECONDS * self.macs_per_second / SLOWDOWN / code.work, 1, 4))
         self._script = self.render("memory.ld", flash=machine.FLASH, ram=machine.RAM)

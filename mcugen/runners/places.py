@@ -7,26 +7,26 @@ from mcugen.runners import simavr
 from mcugen.runners.avr_runner import AvrRunner
 from mcugen.runners.code import Code
 from mcugen.runners.runner import Build, Emulator
-from mcugen.targets.cpus import Cpu, find_cpu
+from mcugen.targets.cpus import find_cpu
+from mcugen.targets.target import Target
 from mcugen.toolchain.process import find_tool
 
-STAND_IN = "cortex-m4"  # runs portable code where no CPU is named
 
-
-def emulated_cpu(code: Code, name: str | None) -> Cpu:
-    cpu = find_cpu(name or (STAND_IN if code.plan.cpu == "portable" else code.plan.cpu))
-    if cpu.compiler is None:
-        raise UsageError(f"{cpu.name} cannot be emulated: name a CPU, such as {STAND_IN}")
-    if cpu.name == "avr" and code.plan.cpu not in ("avr", "portable"):
-        raise UsageError(f"an export for {code.plan.cpu} cannot run on an AVR: export with --target avr")
+def emulated_cpu(code: Code, name: str | None) -> Target:
+    own = code.plan.target
+    cpu = find_cpu(name or own.stand_in or own.name)
+    if cpu.stand_in:
+        raise UsageError(f"{cpu.name} cannot be emulated: name a CPU, such as {cpu.stand_in}")
+    if own.has("words") and not cpu.has("words"):
+        raise UsageError(f"an export for {own.name} cannot run on an AVR: export with --target {cpu.name}")
     return cpu
 
 
-def open_emulator(code: Code, folder: Path, build: Build, cpu: Cpu) -> Emulator:
+def open_emulator(code: Code, folder: Path, build: Build, cpu: Target) -> Emulator:
     """Raises McugenError if the CPU's compiler or emulator is not installed."""
     assert cpu.compiler
     find_tool(build.compiler[0] if build.compiler else cpu.compiler)
-    if cpu.name == "avr":
+    if cpu.isa == "avr":
         simavr.host_program("meter")
         return AvrRunner(code, folder, build)
     require("unicorn", "emulate")

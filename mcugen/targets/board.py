@@ -8,6 +8,8 @@ from msgspec import Meta
 
 from mcugen.errors import McugenError
 from mcugen.files import bundled
+from mcugen.targets.cpus import find_cpu
+from mcugen.targets.target import Target
 from mcugen.toml_file import Table
 
 FIRMWARE = bundled("firmware").absolute()
@@ -85,9 +87,13 @@ class Board(Table, frozen=True, kw_only=True):
         built_in = built_in_file(self.file.stem)
         return self.file.name if built_in != self.file and built_in.is_file() else self.file.stem
 
+    @property
+    def target(self) -> Target:
+        return find_cpu(self.cpu)
+
     def limits(self, input_bytes: int, output_bytes: int) -> tuple[int, int]:
         """Bytes of RAM and of flash that are left for a model. One stored sample is allowed for, if it is small."""
-        harness_ram, harness_flash = AVR_HARNESS if self.cpu == "avr" else OTHER_HARNESS
+        harness_ram, harness_flash = AVR_HARNESS if self.target.isa == "avr" else OTHER_HARNESS
         sample = input_bytes + 2 * output_bytes
         ram = self.memory.ram_bytes - harness_ram - input_bytes - output_bytes
         flash = self.memory.flash_bytes - harness_flash - (sample if sample <= self.memory.flash_bytes // 32 else 0)

@@ -11,8 +11,8 @@ from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
 from mcugen.targets.board import FIRMWARE, built_in_file
 from mcugen.targets.board import Board as Board
-from mcugen.targets.cpus import find_cpu
-from mcugen.toml_file import explain, read_toml
+from mcugen.targets.cpus import CPUS, find_cpu
+from mcugen.toml_file import explain, overlaid, read_toml
 
 
 def board_names() -> list[str]:
@@ -68,10 +68,7 @@ def _read_table(path: Path) -> dict[str, Any]:
         raise McugenError(f"{path}: based_on must be one of {', '.join(board_names())}")
     merged = _read_table(built_in_file(base))
     del merged["tested"], merged["title"]
-    for key, value in table.items():
-        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merged[key] | value if both_tables else value
-    return merged
+    return overlaid(merged, table)
 
 
 def _expect(holds: bool, key: str, what: str) -> None:
@@ -81,12 +78,13 @@ def _expect(holds: bool, key: str, what: str) -> None:
 
 def _check(board: Board) -> None:
     cpu, memory = find_cpu(board.cpu), board.memory
-    _expect(cpu.compiler is not None, "cpu", "a microcontroller's, such as cortex-m0")
+    chips = ", ".join(name for name, each in CPUS.items() if each.compiler)
+    _expect(cpu.compiler is not None, "cpu", f"a microcontroller's: one of {chips}")
     _expect(len(board.file.stem.encode(errors="replace")) <= 64, "the file's name", "at most 64 bytes long")
     ports = ", ".join(sorted(path.stem for path in (FIRMWARE / "ports").glob("*.c")))
     has_port = os.path.isfile(port_source(board))  # noqa: PTH113 (Path.is_file raises for a name that is too long)
     _expect(has_port, "port", f"one of {ports}, or the path of a .c file from this file's folder")
-    if cpu.name != "avr":
+    if cpu.isa != "avr":
         flash_end, ram_end = memory.flash_start + memory.flash_bytes, memory.ram_start + memory.ram_bytes
         apart = flash_end <= memory.ram_start or ram_end <= memory.flash_start
         _expect(apart, "flash and RAM", "apart: see memory.flash_start and memory.ram_start")

@@ -1,39 +1,33 @@
-"""The CPUs that mcugen tunes for, as data."""
+"""The CPUs that mcugen tunes for: a file each, in firmware/cpus."""
 
-from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+import msgspec
+
+from mcugen import limits
 from mcugen.errors import UsageError
+from mcugen.files import bundled
+from mcugen.targets.target import Target
+from mcugen.toml_file import overlaid, read_toml
+
+DEFAULT_CPU = "portable"
 
 
-@dataclass(frozen=True)
-class Cpu:
-    name: str
-    compiler: str | None = None  # None: the host's
-    flags: tuple[str, ...] = ()
-    relatives: tuple[str, ...] = ()  # other names that get this CPU's code
+def read_cpus(folder: Path) -> dict[str, Target]:
+    def table(name: str) -> dict[str, Any]:
+        own = {"aliases": [], **read_toml(folder / f"{name}.toml", limits.BOARD_FILE_BYTES), "name": name}
+        return overlaid(table(own.pop("based_on")), own) if "based_on" in own else own
+
+    names = sorted((path.stem for path in folder.glob("*.toml")), key=lambda name: (name != DEFAULT_CPU, name))
+    return {name: msgspec.convert(table(name), Target) for name in names}
 
 
-_ARM = "arm-none-eabi-gcc"
-CPUS = {
-    cpu.name: cpu
-    for cpu in (
-        Cpu("portable"),
-        Cpu("cortex-m0", _ARM, ("-mcpu=cortex-m0", "-mthumb"), ("cortex-m0+", "cortex-m0plus", "cortex-m23")),
-        Cpu("cortex-m3", _ARM, ("-mcpu=cortex-m3", "-mthumb")),
-        Cpu(
-            "cortex-m4",
-            _ARM,
-            ("-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"),
-            ("cortex-m4f", "cortex-m7", "cortex-m33", "cortex-m55"),
-        ),
-        Cpu("rv32imc", "riscv64-unknown-elf-gcc", ("-march=rv32imc", "-mabi=ilp32", "-ffreestanding"), ("rv32imac",)),
-        Cpu("avr", "avr-gcc"),  # -mmcu depends on the chip
-    )
-}
+CPUS = read_cpus(bundled("firmware") / "cpus")
 
 
-def find_cpu(name: str) -> Cpu:
+def find_cpu(name: str) -> Target:
     for cpu in CPUS.values():
-        if name.lower() in (cpu.name, *cpu.relatives):
+        if name.lower() in (cpu.name, *cpu.aliases):
             return cpu
     raise UsageError(f"unknown target {name!r}: choose from {', '.join(CPUS)}")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mcugen.errors import UsageError
-from mcugen.targets.cpus import Cpu
+from mcugen.targets.target import Target
 from mcugen.toolchain.process import run_tool
 
 LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
@@ -27,7 +27,7 @@ def host_compiler() -> tuple[str, ...]:
         raise UsageError(f"cannot read the CC variable: {error}") from error
 
 
-def compiler_for(cpu: Cpu) -> tuple[str, ...]:
+def compiler_for(cpu: Target) -> tuple[str, ...]:
     """The compiler with the flags that choose this CPU."""
     return (cpu.compiler, *cpu.flags) if cpu.compiler else host_compiler()
 

@@ -3,6 +3,7 @@
 import pytest
 
 from mcugen.backend import kernels
+from mcugen.targets.cpus import CPUS
 from tests.graphs import Builder
 from tests.support import assert_exact
 
@@ -50,7 +51,15 @@ CASES = {
     "planes": [((17, 22, 1), pooled)],
 }
 TABLE = {kernel.name: kernel for kernel in kernels.KERNELS}
-ROWS = [(name, cpu, *case) for name, cases in CASES.items() for cpu in TABLE[name].cpus for case in cases]
+
+
+def cpus_of(name):
+    """One of each kind that the kernel suits."""
+    kinds = {(cpu.isa, cpu.features): cpu for cpu in sorted(CPUS.values(), key=lambda cpu: -len(cpu.aliases))[::-1]}
+    return [cpu.name for cpu in kinds.values() if TABLE[name].suits(cpu)]
+
+
+ROWS = [(name, cpu, *case) for name, cases in CASES.items() for cpu in cpus_of(name) for case in cases]
 ROWS += [("planes", cpu, (7, 14, 2), unpooled) for cpu in ("cortex-m0", "cortex-m3", "rv32imc")]
 
 
@@ -83,7 +92,7 @@ def test_patches_of_odd_depth(monkeypatch, end):
     assert set(kernels_of(code)) == {"pairs"}
 
 
-@pytest.mark.parametrize("cpu", TABLE["sparse"].cpus)
+@pytest.mark.parametrize("cpu", cpus_of("sparse"))
 def test_lists_in_pieces_and_sums_in_batches(monkeypatch, cpu):
     prefer(monkeypatch, "sparse", lambda steps: sorted(steps, key=lambda step: step.scratch_bytes)[:1])
     net = Builder((5, 6, 20), seed=2).conv(20, padding="same", **RELU).max_pool().dense(19, **EXTREME)

@@ -42,7 +42,7 @@ def test_buffers_that_fill_the_ram_are_refused():
 
 def test_a_users_board_inherits_all_but_the_claim_of_being_tested(tmp_path):
     board = find_board(written(tmp_path, 'based_on = "bluepill"\ncpu = "cortex-m7"\n[memory]\nflash_bytes = 131072'))
-    assert (board.name, board.cpu, board.tested) == ("my board", "cortex-m4", "not tested")
+    assert (board.name, board.cpu, board.tested) == ("my board", "cortex-m7", "not tested")
     assert (board.memory.flash_bytes, board.memory.ram_bytes, board.memory.flash_start) == (131072, 20480, 0x8000000)
 
 

@@ -26,7 +26,7 @@ def model_file(model, tmp_path):
 
 
 def test_it_prints_sizes_accuracy_and_error_by_layer(cli, model_file, folder):
-    result = cli("export", model_file, "-o", folder, "--target", "cortex-m7")
+    result = cli("export", model_file, "-o", folder, "--target", "Cortex-M4F")
     plan = read_export(folder).plan
     assert (result.exit_code, plan.cpu) == (0, "cortex-m4")
     for text in (f"about {plan.flash:,} B", f"about {plan.ram:,} B", "estimated", "100.00% as float32", "hidden "):

@@ -32,34 +32,32 @@ from mcugen.ir.ops import (
     Softmax,
     Transpose,
 )
-from mcugen.targets.cpus import CPUS
+from mcugen.targets.target import Target
 
-EVERY_CPU = tuple(CPUS)
 UNPACKED_BYTES = 128  # that a small layer may take beyond its packed weights
-WORD_CPUS = ("cortex-m0", "cortex-m3", "cortex-m4", "rv32imc")
 
 
 @dataclass(frozen=True)
 class Kernel:
     name: str
     operators: tuple[type, ...]
-    cpus: tuple[str, ...]
+    suits: Callable[[Target], bool]
     offer: Callable[[Job], Iterable[Step]]
 
 
 KERNELS = [
-    Kernel("direct", (Linear,), EVERY_CPU, direct.offer),
-    Kernel("avr", (Linear,), ("avr",), avr.offer),
-    Kernel("sparse", (Linear,), WORD_CPUS, sparse.offer),
-    Kernel("pairs", (Linear,), ("cortex-m4",), pairs.offer),
-    Kernel("planes", (Linear,), WORD_CPUS, planes.offer),
-    Kernel("depthwise", (Linear,), WORD_CPUS, depthwise.offer),
-    Kernel("sliding", (Linear,), EVERY_CPU, sliding.offer),
-    Kernel("pool", (MaxPool, AveragePool), EVERY_CPU, pool.offer),
-    Kernel("elementwise", (Activation, Clip), EVERY_CPU, elementwise.offer),
-    Kernel("binary", (Add, Multiply), EVERY_CPU, binary.offer),
-    Kernel("softmax", (Softmax,), EVERY_CPU, softmax.offer),
-    Kernel("moves", (Concat, Pad, Transpose), EVERY_CPU, moves.offer),
+    Kernel("direct", (Linear,), lambda _: True, direct.offer),
+    Kernel("avr", (Linear,), lambda target: target.isa == "avr", avr.offer),
+    Kernel("sparse", (Linear,), lambda target: target.has("words"), sparse.offer),
+    Kernel("pairs", (Linear,), lambda target: target.has("dsp"), pairs.offer),
+    Kernel("planes", (Linear,), lambda target: target.has("words"), planes.offer),
+    Kernel("depthwise", (Linear,), lambda target: target.has("words"), depthwise.offer),
+    Kernel("sliding", (Linear,), lambda _: True, sliding.offer),
+    Kernel("pool", (MaxPool, AveragePool), lambda _: True, pool.offer),
+    Kernel("elementwise", (Activation, Clip), lambda _: True, elementwise.offer),
+    Kernel("binary", (Add, Multiply), lambda _: True, binary.offer),
+    Kernel("softmax", (Softmax,), lambda _: True, softmax.offer),
+    Kernel("moves", (Concat, Pad, Transpose), lambda _: True, moves.offer),
 ]
 
 
@@ -67,7 +65,7 @@ def candidates(job: Job) -> list[Step]:
     first = job.stage.nodes[0]
     if isinstance(first.op, Linear | MaxPool | AveragePool) and job.stage.inputs[0].storage.home == "flash":
         raise McugenError(f"layer {first.name!r}: no kernel runs {first.op.kind} on a constant")
-    suited = (k for k in KERNELS if isinstance(job.stage.op, k.operators) and job.options.cpu in k.cpus)
+    suited = (k for k in KERNELS if isinstance(job.stage.op, k.operators) and k.suits(job.target))
     if steps := [step for kernel in suited for step in kernel.offer(job)]:
         return _keeping_weights_packed(job, steps)
     raise McugenError(f"layer {first.name!r}: no kernel runs {first.op.kind}")

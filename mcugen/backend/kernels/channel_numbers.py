@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.backend.finish import NARROW_MULTIPLIERS, Finish, short_form
+from mcugen.backend.finish import Finish, short_form
 from mcugen.backend.kernels.filters import Filters
 from mcugen.backend.step import Routine, Step
 from mcugen.backend.storage import UNSIGNED_OFFSET
 from mcugen.ir.numerics import Array
+from mcugen.targets.cost import Work
+from mcugen.targets.target import Target
 
-THUMB2 = ("cortex-m3", "cortex-m4")
-# Estimated cycles to finish a result, with a 32-bit product and with a wide one.
-CYCLES = {"cortex-m0": (22, 45), "cortex-m3": (7, 13), "cortex-m4": (7, 7), "rv32imc": (11, 16)}
 LOOK_UP_CYCLES = 9
 
 
@@ -41,13 +40,13 @@ def can_end(filters: Filters) -> bool:
 def ending_of(step: Step, filters: Filters, finish: Finish, bias: Array) -> tuple[Ending, Array]:
     """The ending and int32 [channels, 3]."""
     assert filters.rescale
-    cpu, short = step.job.options.cpu, short_form(filters.rescale, filters.largest_sum)
+    target, short = step.job.target, short_form(filters.rescale, filters.largest_sum)
     twice = not short and filters.rescale.rounding == "twice"
     negatives = twice and finish.keeps_negatives
     if short:
         routine, (multipliers, shifts) = step.routine("rescale_short"), short
     else:
-        routine = step.routine("rescale", twice=twice, negatives=negatives, halves=cpu in NARROW_MULTIPLIERS)
+        routine = step.routine("rescale", twice=twice, negatives=negatives, halves=not target.has("wide_multiply"))
         multipliers, shifts = 2 * filters.rescale.multiplier, -filters.rescale.shift
     signed = filters.result.dtype == "int8" and not finish.table
     zero, low, high = (value + UNSIGNED_OFFSET * signed for value in (finish.zero, finish.low, finish.high))
@@ -55,7 +54,14 @@ def ending_of(step: Step, filters: Filters, finish: Finish, bias: Array) -> tupl
     return Ending(routine, bool(short), twice, negatives, zero, low, high, signed), numbers
 
 
-def ending_cycles(cpu: str, filters: Filters, finish: Finish, ending: Ending) -> int:
+def ending_cycles(target: Target, filters: Filters, finish: Finish, ending: Ending) -> float:
     """An estimate, for a tile that finishes every placement."""
     look_ups = filters.result.size if finish.table else 0
-    return filters.placements * filters.count * CYCLES[cpu][not ending.short] + LOOK_UP_CYCLES * look_ups
+    each = Work(
+        load=2,
+        store=1,
+        spill=2,
+        alu=ending.short + (3 if target.has("saturate") else 7),
+        wide_multiply=not ending.short,
+    )
+    return filters.placements * filters.count * target.cycles(each) + LOOK_UP_CYCLES * look_ups

@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mcugen.backend.finish import finish
-from mcugen.backend.kernels.channel_numbers import THUMB2, Ending, can_end, ending_cycles, ending_of
+from mcugen.backend.kernels.channel_numbers import Ending, can_end, ending_cycles, ending_of
 from mcugen.backend.kernels.filters import Filters
 from mcugen.backend.kernels.registers import Operand, Product, load_cycles, schedule
 from mcugen.backend.step import Job, Routine, Step
 
 REGISTERS = ("r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "lr", "r3")  # sums first, then operands
-WIDTHS = {"cortex-m0": (1, 2, 3), "cortex-m3": (2, 3, 4, 5, 6), "cortex-m4": (2, 3, 4, 5, 6), "rv32imc": (2, 4, 5, 8)}
-MAC_CYCLES = {"cortex-m0": 4.5, "cortex-m3": 2, "cortex-m4": 1, "rv32imc": 2}
+WIDTHS = {"thumb1": (1, 2, 3), "thumb2": (2, 3, 4, 5, 6), "riscv": (2, 4, 5, 8)}
 MOST_TAPS = 64
 LARGEST_OFFSET = 4095  # bytes, of a Thumb-2 load
 
@@ -35,7 +34,7 @@ def offer(job: Job) -> Iterator[Step]:
     window = filters.window
     if not (filters.depth == filters.pool.area == 1 and can_end(filters)):
         return
-    for width in {min(width, filters.result.width) for width in WIDTHS[job.options.cpu]}:
+    for width in {min(width, filters.result.width) for width in WIDTHS[job.target.isa]}:
         farthest = (width * window.stride[1] + window.span[1]) * filters.count
         if window.area <= MOST_TAPS and farthest <= LARGEST_OFFSET and max(window.padding[2:]) < window.span[1]:
             yield _step(job, filters, width)
@@ -48,12 +47,12 @@ def _step(job: Job, filters: Filters, width: int) -> Step:
         f"depthwise {width}",
         0,
         90,
-        100 + 16 * filters.window.size[0] + 100 * (job.options.cpu not in THUMB2),
+        100 + 16 * filters.window.size[0] + 100 * (job.target.isa != "thumb2"),
         reach=filters.reach,
     )
     last = finish(step)
     ending, numbers = ending_of(step, filters, last, filters.bias)
-    step.cycles += ending_cycles(job.options.cpu, filters, last, ending)
+    step.cycles += ending_cycles(job.target, filters, last, ending)
     stretches = []
     for _, alike in itertools.groupby(range(0, filters.result.width, width), key=lambda x: _cut(filters, x, width)):
         x, *others = alike
@@ -109,14 +108,18 @@ def _products(filters: Filters, x: int, width: int) -> tuple[int, int, tuple[Pro
 def _tile(
     step: Step, filters: Filters, ending: Ending, results: int, products: tuple[Product, ...]
 ) -> tuple[Routine, float]:
-    cpu, (rows, _) = step.job.options.cpu, filters.window.size
+    target, (rows, _) = step.job.target, filters.window.size
     runs = schedule(products, REGISTERS[results:])
     loads = sum(len(run.loads) for run in runs)
-    per_row = len(products) * MAC_CYCLES[cpu] + 4 + (3 * loads if cpu == "cortex-m0" else load_cycles(runs))
+    per_row = (
+        len(products) * (4.5 if target.isa == "thumb1" else target.timings.mac)
+        + 4
+        + (3 * loads if target.isa == "thumb1" else load_cycles(runs))
+    )
     per_row += loads * (filters.source.zero != 0)
     routine = step.routine(
         "depthwise_tile",
-        70 + rows * (4 * (len(products) + loads) + 10) + results * (26 if cpu in THUMB2 else 130),
+        70 + rows * (4 * (len(products) + loads) + 10) + results * (26 if target.isa == "thumb2" else 130),
         window=filters.window.size,
         missing=_missing_rows(filters),
         channels=filters.groups,

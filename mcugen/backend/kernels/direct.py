@@ -8,26 +8,19 @@ from mcugen.backend.finish import finish, scaler
 from mcugen.backend.kernels.filters import Filters, packed, padded, tiled
 from mcugen.backend.step import Job, Step
 from mcugen.backend.storage import narrowest
+from mcugen.targets.cost import Work
 
-# Estimated cycles for a multiply-accumulate, for a turn of the inner loop, and for finishing a result.
-CYCLES = {
-    "cortex-m0": (8, 12, 60),
-    "cortex-m3": (3.3, 8, 30),
-    "cortex-m4": (2.3, 8, 22),
-    "rv32imc": (3, 5, 20),
-    "avr": (45, 30, 400),
-    "portable": (3, 6, 25),
-}
-FLOAT_CYCLES = {"cortex-m4": 2.5, "portable": 0}  # more for each float product
-SOFT_FLOAT_CYCLES = 120
 WIDE_SLOWDOWN = 2.5  # of a product that goes into a 64-bit sum
 RUN_CYCLES = 4  # turns of the inner loop that starting one costs
 
 
 def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
-    mac, turn, result = CYCLES[job.options.cpu]
-    mac += 0 if filters.rescale else FLOAT_CYCLES.get(job.options.cpu, SOFT_FLOAT_CYCLES)
+    mac = job.target.cycles(
+        Work(load=1, load_run=0.3, spill=0.8) + (Work(mac=1) if filters.rescale else Work(float_mac=1))
+    )
+    turn = job.target.cycles(Work(load=1, load_run=1, spill=1, alu=3, branch=1))
+    result = job.target.cycles(Work(load=4, load_run=3, store=1, spill=3, alu=13, wide_multiply=1))
     mac *= WIDE_SLOWDOWN if filters.is_wide else 1
 
     def cycles(tile: int) -> float:
@@ -46,9 +39,7 @@ def offer(job: Job) -> Iterator[Step]:
 def _step(job: Job, filters: Filters, tile: int, bits: int | None, cycles: float) -> Step:
     kernel = f"direct {tile}" + (f", {bits}-bit" if bits else "")
     code_bytes = 170 + 20 * tile + 70 * (filters.window.area > 1) + 70 * (filters.pool.area > 1)
-    roomy = job.options.cpu != "avr" and (
-        filters.is_wide or not filters.rescale or job.options.cpu in ("cortex-m0", "rv32imc")
-    )
+    roomy = job.target.isa != "avr" and (filters.is_wide or not filters.rescale or job.target.code.density > 1)
     step = Step(job, "direct", kernel, cycles, code_bytes + 150 * roomy, stack=110 + 100 * roomy, reach=filters.reach)
     weights, ending = tiled(filters.weight, tile), finish(step)
     if bits:

@@ -1,4 +1,4 @@
-"""Dense layers and convolutions for Cortex-M4's SMLAD, which multiplies two pairs of 16-bit values.
+"""Dense layers and convolutions for SMLAD, which multiplies two pairs of 16-bit values.
 
 A half-word holds two filters' weights, low + 256 * high. SMLAD on it and on its low bytes alone gives
 both sums, as long as the high filter's fits 24 bits. So weights come straight from flash, a byte each.
@@ -88,7 +88,7 @@ def _step(job: Job, filters: Filters, tile: Tile, weights: Array, unroll: int) -
     step = Step(job, "pairs", f"pairs {tile.filters}x{tile.pixels}", passes * per_pass, 40, 80)
     last = finish(step)
     ending, numbers = ending_of(step, filters, last, filters.bias_for(filters.source.zero))
-    step.cycles += ending_cycles(job.options.cpu, filters, last, ending)
+    step.cycles += ending_cycles(job.target, filters, last, ending)
     numbers = overlapped(numbers, tile.filters, filters.groups).reshape(tiles, -1, 2, 3)
     starts = np.stack([numbers[..., 0, 0], numbers[..., 0, 0] + (numbers[..., 1, 0] << 8)], axis=-1)
     stream = np.hstack([part.reshape(tiles, -1) for part in (starts, weights, numbers[..., 1:])])

@@ -41,10 +41,10 @@ class Costs(NamedTuple):
 
 
 COSTS = {
-    "cortex-m0": Costs(2.8, 9, 40, 12, 50, ("r2", "r3", "r4", "r5", "r6")),
-    "cortex-m3": Costs(2, 5, 16, 5, 23, THUMB2_OPERANDS),
-    "cortex-m4": Costs(1, 5, 16, 1, 8, THUMB2_OPERANDS),
-    "rv32imc": Costs(2, 4, 12, 4, 19, tuple(f"r{number}" for number in range(20))),  # the compiler has the choice
+    "thumb1": Costs(2.8, 9, 40, 12, 50, ("r2", "r3", "r4", "r5", "r6")),
+    "thumb2": Costs(2, 5, 16, 5, 23, THUMB2_OPERANDS),
+    "dsp": Costs(1, 5, 16, 1, 8, THUMB2_OPERANDS),
+    "riscv": Costs(2, 4, 12, 4, 19, tuple(f"r{number}" for number in range(20))),  # the compiler has the choice
 }
 
 
@@ -53,13 +53,13 @@ class Tile:
     """A block of results for one filter. Each result has a sum for each place in its pool window."""
 
     filters: Filters
-    cpu: str
+    family: str
     rows: int
     columns: int
 
     @property
     def paired(self) -> bool:
-        return self.cpu == "cortex-m4"
+        return self.family == "dsp"
 
     @property
     def height(self) -> int:
@@ -102,11 +102,11 @@ class Tile:
             for band in range(1, min(len(self.words), 5) + 1)
             for order in ((1, 2, 3), (1, 3, 2), (2, 0, 1))
         )
-        schedules = (schedule([entry[-1] for entry in order], COSTS[self.cpu].registers) for order in orders)
+        schedules = (schedule([entry[-1] for entry in order], COSTS[self.family].registers) for order in orders)
         return min(schedules, key=self._load_cycles)
 
     def _load_cycles(self, runs: tuple[Run, ...]) -> float:
-        return 2.3 * sum(len(run.loads) for run in runs) if self.cpu == "cortex-m0" else load_cycles(runs)
+        return 2.3 * sum(len(run.loads) for run in runs) if self.family == "thumb1" else load_cycles(runs)
 
     @property
     def products(self) -> int:
@@ -115,7 +115,7 @@ class Tile:
     @property
     def cycles(self) -> float:
         """For one map."""
-        return self.products * COSTS[self.cpu].product + self._load_cycles(self.runs) + 10
+        return self.products * COSTS[self.family].product + self._load_cycles(self.runs) + 10
 
     @cached_property
     def stream(self) -> Array:
@@ -132,22 +132,22 @@ class Tile:
 
 
 def offer(job: Job) -> Iterator[Step]:
-    filters, cpu = Filters.of(job.stage), job.options.cpu
+    filters, family = Filters.of(job.stage), "dsp" if job.target.has("dsp") else job.target.isa
     window, result, area = filters.window, filters.result, filters.pool.area
     if not (filters.rescale and filters.on_bytes and filters.groups == 1 and filters.largest_sum < INT32_LIMIT // 4):
         return
     small = 1 < window.area <= MOST_TAPS and filters.depth <= MOST_MAPS and window.span == window.size
-    exact = can_end(filters) and area > 1 if cpu == "cortex-m4" else filters.sums_fit(LANE_SUM_BITS, -128, 127)
+    exact = can_end(filters) and area > 1 if family == "dsp" else filters.sums_fit(LANE_SUM_BITS, -128, 127)
     if not (
         small and exact and area <= MOST_SUMS and (result.rows == 1 or filters.pixels * result.width < 1 << 16)
     ):  # see `locate`
         return
-    results = 1 if cpu == "cortex-m4" else MOST_SUMS // area
+    results = 1 if family == "dsp" else MOST_SUMS // area
     rows = 2 if results == MOST_SUMS and window.size[0] > 1 and result.rows > 1 else 1
-    tile = Tile(filters, cpu, rows, min(results // rows, result.width))
+    tile = Tile(filters, family, rows, min(results // rows, result.width))
     if tile.height > MOST_ROWS or tile.width(1) > MOST_COLUMNS:
         return
-    if cpu == "cortex-m0" and tile.height * tile.width(1) > MOST_THUMB1_WORDS:
+    if family == "thumb1" and tile.height * tile.width(1) > MOST_THUMB1_WORDS:
         return
     across = result.width // tile.columns
     for strip in {min(-(-result.width // (parts * tile.columns)), across) for parts in (*STRIPS_IN_A_ROW, across)}:
@@ -158,7 +158,7 @@ def offer(job: Job) -> Iterator[Step]:
 
 def _step(job: Job, tile: Tile, strip: int) -> Step:
     """`strip`: the tiles side by side whose inputs are laid out together."""
-    filters, costs = tile.filters, COSTS[tile.cpu]
+    filters, costs = tile.filters, COSTS[tile.family]
     lanes, words = (1, 1) if tile.paired else (LANES, LANES - 1)
     map_words = (tile.width(strip) + PARTNER * tile.paired) * tile.height
     strips = -(-filters.result.rows // tile.rows), -(-filters.result.width // (strip * tile.columns))

@@ -65,5 +65,5 @@ def _with_spent_registers(
 
 
 def load_cycles(runs: Sequence[Run]) -> int:
-    """On Cortex-M3 and M4, where only a run's first load waits."""
+    """Where only a run's first load waits."""
     return sum(len(run.loads) + 1 for run in runs)

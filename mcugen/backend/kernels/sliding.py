@@ -45,12 +45,11 @@ SCALARS = Machine(8, 12, 2, 1.5, 3, 8, product_bytes=12, result_bytes=26, latenc
 VECTORS = replace(SCALARS, registers=12, product_bytes=36, result_bytes=40, lanes=4)
 MOST_VECTORS = 5  # of sums
 THUMB2 = Machine(10, 40, 1, 1, 6, 20, product_bytes=4, result_bytes=50, primitives="in_order")
-FLOATS = {"cortex-m4": [FPU], "portable": [VECTORS, SCALARS]}
 INTEGERS = {
-    "cortex-m0": [Machine(6, 24, 4, 4, 12, 55, product_bytes=7, result_bytes=110)],
-    "cortex-m3": [replace(THUMB2, product=2, result=24)],
-    "cortex-m4": [THUMB2, replace(THUMB2, channels=2)],
-    "rv32imc": [Machine(14, 24, 2, 1, 3, 16, product_bytes=6, result_bytes=56)],
+    "thumb1": [Machine(6, 24, 4, 4, 12, 55, product_bytes=7, result_bytes=110)],
+    "thumb2": [replace(THUMB2, product=2, result=24)],
+    "dsp": [THUMB2, replace(THUMB2, channels=2)],
+    "riscv": [Machine(14, 24, 2, 1, 3, 16, product_bytes=6, result_bytes=56)],
 }
 
 
@@ -65,10 +64,11 @@ class Estimate(NamedTuple):
 def offer(job: Job) -> Iterator[Step]:
     if job.stage.output.storage.itemsize == 1:
         return
-    layer, cpu = Filters.of(job.stage), job.options.cpu
+    layer, target = Filters.of(job.stage), job.target
     if not layer.weight.any() or (layer.source.width == 1 and any(layer.window.padding[2:])):
         return
-    machines = INTEGERS.get(cpu, []) if layer.rescale else FLOATS.get(cpu, [SOFT_FLOAT])
+    floats = [FPU] if target.has("fpu") else [VECTORS, SCALARS] if target.has("vectors") else [SOFT_FLOAT]
+    machines = INTEGERS.get("dsp" if target.has("dsp") else target.isa, []) if layer.rescale else floats
     machines = [replace(each, skips=each.skips and not job.options.constant_time, live=job.live) for each in machines]
     if estimates := [estimate for machine in machines for estimate in _estimates(layer, machine)]:
         best = (
@@ -172,7 +172,7 @@ def _add_finish(step: Step, layer: Filters) -> None:
         step.parameters |= {"finish": ending, "scaler": rescale, "passes": []}
         return
     clips = tuple(itertools.takewhile(lambda function: function.name == "clip", ending.functions))
-    lanes = VECTORS.lanes if step.job.options.cpu == "portable" else 1
+    lanes = VECTORS.lanes if step.job.target.has("vectors") else 1
     passes = [step.routine("apply", 40, function=function, lanes=lanes) for function in ending.functions[len(clips) :]]
     step.parameters |= {"finish": Finish(functions=clips), "scaler": None, "passes": passes}
 

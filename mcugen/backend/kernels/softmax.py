@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mcugen.backend.finish import NARROW_MULTIPLIERS, exp_routine
+from mcugen.backend.finish import exp_routine
 from mcugen.backend.step import Job, Step
 from mcugen.ir.numerics import Quant
 from mcugen.ir.ops import Softmax, fixed_point
@@ -23,7 +23,7 @@ def offer(job: Job) -> Iterator[Step]:
 
 
 def _in_integers(step: Step, op: Softmax, source: Quant, result: Quant) -> dict[str, object]:
-    multiply = step.routine("fixed_multiply", 40, is_call=step.job.options.cpu in NARROW_MULTIPLIERS)
+    multiply = step.routine("fixed_multiply", 40, is_call=not step.job.target.has("wide_multiply"))
     reciprocal = step.routine("fixed_reciprocal", 90, multiply=multiply, constants=fixed_point.NEWTON_START)
     parameters = {
         "multiply": multiply,

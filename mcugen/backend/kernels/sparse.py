@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcugen.backend.finish import finish, scaler
-from mcugen.backend.kernels.channel_numbers import THUMB2, can_end, ending_cycles, ending_of
+from mcugen.backend.kernels.channel_numbers import can_end, ending_cycles, ending_of
 from mcugen.backend.kernels.filters import Filters, overlapped, packed, padded, tiled
 from mcugen.backend.step import Job, Step
 from mcugen.backend.storage import narrowest
@@ -40,10 +40,10 @@ class Costs(NamedTuple):
 
 
 COSTS = {
-    "cortex-m0": Costs(28, 150, 13, 50, 55),
-    "cortex-m3": Costs(22.3, 68, 7.5, 40, 22),
-    "cortex-m4": Costs(14.3, 68, 7.5, 40, 17),
-    "rv32imc": Costs(27, 60, 6, 20, 20),
+    "thumb1": Costs(28, 150, 13, 50, 55),
+    "thumb2": Costs(22.3, 68, 7.5, 40, 22),
+    "dsp": Costs(14.3, 68, 7.5, 40, 17),
+    "riscv": Costs(27, 60, 6, 20, 20),
 }
 
 
@@ -64,12 +64,16 @@ def offer(job: Job) -> Iterator[Step]:
     batches = [everything, *(batch for batch in BATCHES if batch < everything)]
     pieces = [None] * whole + [piece for piece in PIECES if piece < filters.length]
     for bits in {filters.bits, 8}:
-        if whole and job.options.cpu in THUMB2 and can_end(filters) and filters.pool.area == 1:
+        if whole and job.target.isa == "thumb2" and can_end(filters) and filters.pool.area == 1:
             yield _ending_in_tile(job, filters, bits)
         by_group = filters.weight.reshape(filters.groups, filters.group_size, -1)
         weights = _packed(padded(by_group, TILE, axis=1).reshape(-1, filters.length), bits)
         for batch, piece in itertools.product(batches, pieces):
             yield _ending_in_c(job, filters, bits, weights, Split(batch, piece))
+
+
+def _costs(job: Job) -> Costs:
+    return COSTS["dsp" if job.target.has("dsp") else job.target.isa]
 
 
 def _packed(weight: Array, bits: int) -> Array:
@@ -82,8 +86,8 @@ def _packed(weight: Array, bits: int) -> Array:
 
 
 def _step(job: Job, filters: Filters, bits: int, weights: Array, split: Split) -> Step:
-    cpu, source, run = job.options.cpu, filters.source, filters.length // filters.runs
-    costs, skips = COSTS[cpu], not job.options.constant_time and source.centered_range[0] == 0
+    isa, source, run = job.target.isa, filters.source, filters.length // filters.runs
+    costs, skips = _costs(job), not job.options.constant_time and source.centered_range[0] == 0
     lists = filters.runs * -(-run // split.piece) if split.piece else 1
     rounds = -(-filters.group_size // split.batch)
     listings = rounds if split.piece or filters.pool.area > 1 else 1
@@ -99,7 +103,7 @@ def _step(job: Job, filters: Filters, bits: int, weights: Array, split: Split) -
         f"sparse {TILE}" + (f", {bits}-bit" if bits < 8 else ""),
         cycles=filters.placements * (len(weights) * per_tile + filters.groups * per_group),
         code_bytes=90 + 140 * (filters.window.area > 1) + 90 * (filters.pool.area > 1) + 60 * bool(split.piece),
-        stack=(136 if cpu in THUMB2 else 216) + 72 * (filters.placements > 1),
+        stack=(136 if isa == "thumb2" else 216) + 72 * (filters.placements > 1),
         skips=skips,
         reach=filters.reach,
     )
@@ -124,7 +128,7 @@ def _ending_in_tile(job: Job, filters: Filters, bits: int) -> Step:
     weights = _packed(overlapped(filters.weight, TILE, filters.groups), bits)
     step, stored = _step(job, filters, bits, weights, Split(filters.group_size)), min(TILE, filters.group_size)
     ending, numbers = ending_of(step, filters, step.parameters["finish"], filters.bias)
-    step.cycles += ending_cycles(job.options.cpu, filters, step.parameters["finish"], ending)
+    step.cycles += ending_cycles(job.target, filters, step.parameters["finish"], ending)
     step.cycles -= filters.placements * len(weights) * 2 * TILE
     if stored <= TILE // 2:  # the second word of weights is left out
         step.cycles *= 0.7
@@ -136,8 +140,8 @@ def _ending_in_tile(job: Job, filters: Filters, bits: int) -> Step:
 def _ending_in_c(job: Job, filters: Filters, bits: int, weights: Array, split: Split) -> Step:
     assert filters.rescale
     step = _step(job, filters, bits, weights, split)
-    step.cycles += filters.result.size * (COSTS[job.options.cpu].result + 12 * (filters.pool.area - 1))
-    step.code_bytes += 170 if job.options.cpu == "cortex-m0" else 70
+    step.cycles += filters.result.size * (_costs(job).result + 12 * (filters.pool.area - 1))
+    step.code_bytes += 170 if job.target.isa == "thumb1" else 70
     step.reserve("sums", "int32", split.batch)
     if filters.pool.area > 1:
         step.reserve("largest", "int32", split.batch)

@@ -8,19 +8,17 @@ from mcugen.backend.step import Step
 
 DRIVER_STACK, TURNS_STACK = 48, 32  # bytes
 DRIVER_BYTES, CALL_BYTES, TURNS_BYTES = 200, 28, 200  # turns may call memset
-SOFT_FLOAT_BYTES = {"cortex-m0": 3000, "cortex-m3": 1800, "rv32imc": 4800}  # from libgcc
-CODE_SIZE = {"cortex-m0": 1.2, "rv32imc": 1.2}  # against Thumb-2, in which kernels estimate
 
 
 def code_bytes(steps: list[Step], groups: Sequence[Group] = ()) -> int:
-    cpu = steps[0].job.options.cpu
-    if cpu == "avr":
+    target = steps[0].job.target
+    if target.isa == "avr":
         return avr_footprint.code_bytes(steps, groups)
     routines = {routine for step in steps for routine in step.routines}
     code = sum(step.code_bytes + CALL_BYTES for step in steps) + sum(routine.code_bytes for routine in routines)
-    library = 0 if steps[0].stage.output.quant else SOFT_FLOAT_BYTES.get(cpu, 0)
+    library = 0 if steps[0].stage.output.quant else target.code.soft_float_bytes
     code += TURNS_BYTES * sum(bool(group.turns) for group in groups)
-    return round((DRIVER_BYTES + code) * CODE_SIZE.get(cpu, 1)) + library
+    return round((DRIVER_BYTES + code) * target.code.density) + library
 
 
 def flash_bytes(steps: list[Step]) -> int:
@@ -29,7 +27,7 @@ def flash_bytes(steps: list[Step]) -> int:
 
 def stack_bytes(groups: list[Group]) -> int:
     steps = [step for group in groups for step in group.steps]
-    if steps[0].job.options.cpu == "avr":
+    if steps[0].job.target.isa == "avr":
         return avr_footprint.stack_bytes(groups)
     return (
         DRIVER_STACK

@@ -12,7 +12,6 @@ from mcugen.runners.code import Code
 from mcugen.store.export_folder import Export
 from mcugen.targets.board import FIRMWARE, Board
 from mcugen.targets.boards import port_source
-from mcugen.targets.cpus import CPUS
 from mcugen.toolchain.compilers import BUILD_SECONDS, DROP_UNUSED, compiler_for
 from mcugen.toolchain.elf import read_image
 from mcugen.toolchain.process import run_tool
@@ -70,17 +69,17 @@ class _Builder:
 
     def __init__(self, export: Export, board: Board, folder: Path) -> None:
         self.export, self.board, self.folder = export, board, folder
-        self.is_avr = board.cpu == "avr"
+        self.is_avr = board.target.isa == "avr"
         self.stack_need = export.plan.stack_estimate + (AVR_STACK if self.is_avr else OTHER_STACK)
-        compiler = compiler_for(CPUS[board.cpu])
+        compiler = compiler_for(board.target)
         self.objcopy = compiler[0].removesuffix("gcc") + "objcopy"
         self.compiler = (*compiler, *([f"-mmcu={board.chip}"] if self.is_avr else []), *board.flags, *DROP_UNUSED)
         self.model_command: tuple[str, ...] = ()
-        core = "riscv.c" if board.cpu == "rv32imc" else "cortex_m.c"
+        core = board.target.startup
         shared = [
             "harness.c",
             "port.h",
-            *(() if self.is_avr else ("cores/runtime.c", f"cores/{core}", "cores/link.ld")),
+            *(("cores/runtime.c", f"cores/{core}", "cores/link.ld") if core else ()),
         ]
         for name in shared:
             shutil.copyfile(FIRMWARE / name, folder / Path(name).name)

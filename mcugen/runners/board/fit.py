@@ -9,7 +9,7 @@ from mcugen.toolchain.process import command_line
 
 
 def check_cpu(export: Export, board: Board) -> None:
-    if export.plan.cpu not in ("portable", board.cpu):
+    if not export.plan.target.suits(board.target):
         raise McugenError(
             f"this export is tuned for {export.plan.cpu}, but {board.name} has {board.cpu}: "
             f"run {_export_again(export, board, export.options.optimize)}"

@@ -1,0 +1,70 @@
+"""A CPU, as data. The fields are the keys of a file in firmware/cpus."""
+
+from typing import Literal, get_args
+
+import msgspec
+
+from mcugen.targets.cost import Cost, Flash, Work
+from mcugen.toml_file import Table
+
+Isa = Literal["c", "thumb1", "thumb2", "riscv", "avr"]  # "c": any that has a compiler
+Feature = Literal[
+    "words",  # int has 32 bits, and constants are read as any other memory is; otherwise the C must suit an AVR too
+    "barrel_shifter",  # a shift by any count is one instruction
+    "wide_multiply",  # 32 by 32 to 64 bits
+    "saturate",  # a clamp to a byte is one instruction
+    "unaligned",  # a word may be loaded from any address
+    "dsp",  # SMLAD and its kin, on two 16-bit halves
+    "fpu",  # Arm's, of single precision
+    "vectors",  # the compiler may turn short loops into vector instructions
+]
+FEATURES = frozenset(get_args(Feature))
+
+
+class CodeSize(Table, frozen=True, kw_only=True):
+    density: float = 1  # bytes for each byte of Thumb-2, in which kernels estimate
+    soft_float_bytes: int = 0  # from libgcc
+
+
+class Emulation(Table, frozen=True, kw_only=True):
+    core: str = ""  # Unicorn's UC_CPU_ name
+    unit: Literal["cycles", "instructions"] = "cycles"
+    exact: bool = False
+    method: str = "not measured"  # what `bench` says of its figures
+    instructions: dict[str, int] = msgspec.field(default_factory=dict)  # cycles by mnemonics, where they are unusual
+
+
+class Target(Table, frozen=True, kw_only=True):
+    name: str  # the file's stem; not a key
+    aliases: tuple[str, ...] = ()  # other names that get this CPU's code
+    isa: Isa
+    features: frozenset[Feature] = frozenset()
+    timings: Work  # cycles for one of each, without wait states
+    flash: Flash | None = None  # None: no wait states
+    code: CodeSize = CodeSize()
+    compiler: str | None = None  # None: the host's
+    flags: tuple[str, ...] = ()
+    startup: str | None = None  # a file in firmware/cores, unless the compiler brings its own
+    assembly_guard: tuple[str, ...] = ()  # the macros that a compiler sets for a CPU that runs this one's assembly
+    stand_in: str | None = None  # the CPU that is emulated, if this is no real one
+    emulation: Emulation = Emulation()
+
+    def has(self, *features: Feature) -> bool:
+        assert FEATURES.issuperset(features), features  # templates are not type-checked
+        return self.features.issuperset(features)
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether its C is meant for one kind of CPU."""
+        return self.stand_in is None
+
+    def suits(self, chip: "Target") -> bool:
+        """Whether its C is right for that CPU: not tuned, or tuned for the same instructions."""
+        return not self.is_tuned or (self.isa, self.features) == (chip.isa, chip.features)
+
+    def cycles(self, cost: Cost | Work) -> float:
+        """An estimate. A whole Cost includes the flash's wait states."""
+        if isinstance(cost, Work):
+            return cost.cycles(self.timings)
+        cycles = cost.work.cycles(self.timings)
+        return cycles + (self.flash.waits(cost, cycles) if self.flash else 0)
