@@ -1,12 +1,11 @@
 """The `mcugen` command. Each subcommand is `command` in the module of its name, loaded only when it runs."""
 
 import importlib
-import io
-import sys
 from typing import Any
 
 import click
 
+from mcugen.cli.streams import forgiving_streams
 from mcugen.errors import McugenError, UsageError
 from mcugen.text import printable
 
@@ -47,6 +46,10 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        with forgiving_streams():
+            return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -68,5 +71,3 @@ class _Commands(click.Group):
 @click.version_option(package_name="mcugen", message="mcugen %(version)s")
 def main() -> None:
     """Neural networks as exact, fast, dependency-free C for microcontrollers."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a class name need not exist in the console's code page

@@ -65,8 +65,8 @@ def test_json_is_strict(capsys):
 def test_users_text_is_never_markup(capsys):
     common.print_confusion([[2, 1], [0, 3]], ["[/bold]:smile:", "a\x1b[0m\nb"])
     lines = capsys.readouterr().out.splitlines()
-    assert lines[-2].split() == ["[/bold]:smile:", "2", "1", "66.7%"]
-    assert lines[-1].split() == ["a\\x1b[0m\\nb", ".", "3", "100.0%"]
+    assert lines[-2].split() == ["[/bold]:smile:", "2", "1"]
+    assert lines[-1].split() == ["a\\x1b[0m\\nb", ".", "3"]
 
 
 def test_many_classes_are_shown_as_their_commonest_mistakes(capsys):
