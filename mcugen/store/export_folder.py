@@ -16,7 +16,7 @@ from mcugen import limits
 from mcugen.backend import Options
 from mcugen.backend.manifest import Plan
 from mcugen.errors import McugenError, UsageError
-from mcugen.files import PathLike
+from mcugen.files import PathLike, locked
 from mcugen.ir.model import Model
 from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.quality import Quality
@@ -24,7 +24,8 @@ from mcugen.store.model_file import model_bytes, read_model
 from mcugen.store.owned_files import Changes, Digests, digest, read_small, replace_files, stays_inside
 
 FORMAT, VERSION = "mcugen export", 1
-RECORD, MODEL, JOURNAL = ".mcugen.json", ".mcugen.npz", ".mcugen.unfinished"  # each follows the name
+RECORD, MODEL = ".mcugen.json", ".mcugen.npz"  # each follows the name
+UNFINISHED = ".mcugen.unfinished"  # left by a killed export of format version 1, with the digests of both sets of files
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +78,24 @@ def write_export(export: Export, texts: Mapping[str, str]) -> Changes:
     digests = {path: digest(content) for path, content in files.items()}
     details = export.options, export.board, export.quality, export.layer_errors, export.plan
     record = msgspec.to_builtins(_Record(FORMAT, VERSION, name, digests, source, header, *details), enc_hook=_number)
-    files[name + RECORD] = (json.dumps(record, indent=1) + "\n").encode()
+    files = {name + RECORD: (json.dumps(record, indent=1) + "\n").encode()} | files
     editable = set(texts) - {source, header}
-    return replace_files(folder, files, _owned(folder / (name + RECORD), name), editable, folder / (name + JOURNAL))
+    with locked(folder):
+        owned = _owned(folder / (name + RECORD), name)
+        for path, known in _left_unfinished(folder / (name + UNFINISHED)).items():
+            owned[path] = owned.get(path, set()) | known
+        changes = replace_files(folder, files, owned, editable, name + RECORD)
+        (folder / (name + UNFINISHED)).unlink(missing_ok=True)
+    return changes
+
+
+def _left_unfinished(marker: Path) -> Digests:
+    if not marker.exists():
+        return {}
+    try:
+        return msgspec.json.decode(read_small(marker, limits.DESCRIPTION_BYTES), type=Digests)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise McugenError(f"{marker} was not written by this export: move or delete it") from error
 
 
 def _number(value: Any) -> object:
@@ -105,12 +121,14 @@ def read_export(path: PathLike) -> Export:
     """The export in a folder. Where a folder holds several, the path of NAME.c, NAME.h or the record picks one."""
     record_path = _find_record(Path(path))
     folder, name = record_path.parent, record_path.name.removesuffix(RECORD)
-    if (folder / (name + JOURNAL)).exists():
+    if (folder / (name + UNFINISHED)).exists():
         raise McugenError(f"the last export to {folder} was stopped part way: run `mcugen export` again")
     record = _read_record(record_path, name)
     for needed in (record.source, record.header, name + MODEL):
         if not (folder / needed).is_file():
-            raise McugenError(f"{folder / needed} is missing: run `mcugen export` again")
+            raise McugenError(
+                f"{folder / needed} is missing, so the export was stopped part way or changed: run `mcugen export` again"
+            )
     if digest(read_small(folder / (name + MODEL), limits.MODEL_BYTES)) != record.files.get(name + MODEL):
         raise McugenError(f"{folder / (name + MODEL)} is not the model that was exported: delete it and export again")
     model = read_model(folder / (name + MODEL))

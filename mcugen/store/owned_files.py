@@ -5,12 +5,9 @@ A file counts as generated only while its content has a digest that was noted wh
 
 import contextlib
 import hashlib
-import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath, PureWindowsPath
-
-import msgspec
 
 from mcugen import limits
 from mcugen.errors import McugenError
@@ -48,13 +45,13 @@ def stays_inside(relative: str) -> bool:
 
 
 def replace_files(
-    folder: Path, files: Mapping[str, bytes], owned: Digests, editable: Collection[str], journal: Path
+    folder: Path, files: Mapping[str, bytes], owned: Digests, editable: Collection[str], record: str
 ) -> Changes:
     """Write `files` and remove the other owned ones. An edit to an `editable` file stays; any other is an error.
 
-    The journal exists while files are being swapped, so that the next run knows both sets if this one is killed.
+    `record` is the first of `files`, and holds the others' digests. The caller holds the folder's lock.
     """
-    owned = _merged(owned, _read_journal(journal))
+    owned = {name: digests for name, digests in owned.items() if stays_inside(name)}
     found = {name: _content(folder, name) for name in [*files, *owned] if _exists(folder / name)}
     ours = {name: old for name, old in found.items() if old is not None and digest(old) in owned.get(name, ())}
     same = {
@@ -65,13 +62,11 @@ def replace_files(
         if name in files and not (name in editable and name in owned):
             why = "was changed after it was exported" if name in owned else "was not written by this export"
             raise McugenError(f"{folder / name} {why}: move or delete it, or choose another folder or --name")
-    if fresh := {name: new for name, new in files.items() if name not in same and name not in foreign}:
-        pending = _merged(owned, {name: {digest(new)} for name, new in files.items()})
-        _swap(folder, fresh, ours, journal, pending)
+    fresh = {name: new for name, new in files.items() if name not in same and name not in foreign}
     stale = [name for name in ours if name not in files and (folder / name).resolve().is_relative_to(folder.resolve())]
+    _swap(folder, fresh, {name: old for name, old in ours.items() if name in fresh or name in stale}, record)
     for name in stale:
-        _remove(folder, name)
-    journal.unlink(missing_ok=True)
+        _prune(folder, name)
     paths = ([name for name in files if name not in foreign], foreign, stale)
     return Changes(*(tuple(folder / name for name in names) for names in paths))
 
@@ -87,39 +82,27 @@ def _content(folder: Path, name: str) -> bytes | None:
     return read_small(path, limits.SOURCE_BYTES) if plain and path.stat().st_size <= limits.SOURCE_BYTES else None
 
 
-def _merged(first: Digests, second: Digests) -> Digests:
-    return {name: first.get(name, set()) | second.get(name, set()) for name in [*first, *second] if stays_inside(name)}
+def _swap(folder: Path, fresh: dict[str, bytes], old: dict[str, bytes], record: str) -> None:
+    """Delete the old files, rename the record, then rename the new files. On a failure, do the same the other way.
 
+    So wherever a kill falls, files may be missing, but each one that is there has its digest in the record.
+    """
 
-def _read_journal(journal: Path) -> Digests:
-    if not _exists(journal):
-        return {}
+    def exchange(files: Mapping[str, bytes], others: Collection[str]) -> None:
+        deleted = [name for name in reversed(list(others)) if name != record or name not in files]
+        write_whole({folder / name: content for name, content in files.items()}, [folder / name for name in deleted])
+
     try:
-        return msgspec.json.decode(read_small(journal, limits.DESCRIPTION_BYTES), type=Digests)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise McugenError(f"{journal} was not written by this export: move or delete it") from error
-
-
-def _swap(folder: Path, fresh: dict[str, bytes], old: dict[str, bytes], journal: Path, pending: Digests) -> None:
-    """Where a rename fails or is interrupted part way, put the earlier files back."""
-    was_whole = not journal.exists()
-    noted = json.dumps({name: sorted(digests) for name, digests in pending.items()}).encode()
-    try:
-        write_whole({journal: noted, **{folder / name: content for name, content in fresh.items()}})
+        exchange(fresh, old)
     except BaseException:
         with contextlib.suppress(McugenError, OSError):
-            swapped = [name for name in fresh if _content(folder, name) == fresh[name]]
-            write_whole({folder / name: old[name] for name in swapped if name in old})
-            for name in set(swapped) - set(old):
-                _remove(folder, name)
-            if was_whole:
-                journal.unlink(missing_ok=True)
+            arrived = [name for name in fresh if _content(folder, name) == fresh[name]]
+            exchange({name: content for name, content in old.items() if _content(folder, name) != content}, arrived)
         raise
 
 
-def _remove(folder: Path, name: str) -> None:
-    """A file, and the folders that this leaves empty."""
-    (folder / name).unlink()
+def _prune(folder: Path, name: str) -> None:
+    """Remove the folders that a deleted file leaves empty."""
     with contextlib.suppress(OSError):
         for parent in PurePosixPath(name).parents[:-1]:
             (folder / parent).rmdir()

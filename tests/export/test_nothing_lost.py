@@ -6,11 +6,14 @@ import json
 import os
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from mcugen import export_model, save_model
+from mcugen import export_model, files, save_model
 from mcugen.errors import McugenError
 from mcugen.store.export_folder import read_export
 from mcugen.store.owned_files import digest
@@ -137,7 +140,7 @@ def test_a_failure_at_any_step_leaves_the_earlier_export(
 ):
     export_model(model, folder)
     before, real = snapshot(), getattr(*step)
-    for failing in range(7):  # the journal and six files
+    for failing in range(6):  # files
         calls = itertools.count()
 
         def flaky(*arguments, calls=calls, failing=failing):
@@ -181,3 +184,73 @@ def test_a_kill_between_two_renames_is_noticed_and_mended(model, other_model, fo
         read_export(folder)
     export_model(model, folder)
     assert read_export(folder).hash == hash_before
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("steps", range(14))
+def test_after_a_kill_at_any_step_no_files_are_mixed_and_any_export_mends_it(
+    model, other_model, folder, tmp_path, snapshot, monkeypatch, steps
+):
+    export_model(other_model, tmp_path / "new", format="cmake")
+    export_model(model, folder)
+    old, new, calls = snapshot(), snapshot(tmp_path / "new"), itertools.count()
+
+    def until_killed(real):
+        def step(*arguments, **options):
+            if next(calls) >= steps:
+                raise Killed
+            return real(*arguments, **options)
+
+        return step
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        for name in ("replace", "unlink"):
+            patch.setattr(Path, name, until_killed(getattr(Path, name)))
+        export_model(other_model, folder, format="cmake")
+        raise Killed
+    left = {name: content for name, content in snapshot().items() if not Path(name).name.startswith(".")}
+    assert left.items() <= old.items() or left.items() <= new.items()
+    export_model(model, folder)
+    assert {name: content for name, content in snapshot().items() if not name.endswith(".part")} == old
+
+
+def test_the_marker_of_a_killed_version_1_export_is_mended(model, other_model, folder, snapshot):
+    export_model(model, folder)
+    before = snapshot()
+    put(folder / "nerve.c", b"of the killed export")
+    put(folder / "nerve.mcugen.unfinished", json.dumps({"nerve.c": [digest(b"of the killed export")]}).encode())
+    with pytest.raises(McugenError, match="stopped part way"):
+        read_export(folder)
+    export_model(model, folder)
+    assert snapshot() == before
+
+
+def test_exports_at_once_take_turns(model, other_model, folder, tmp_path, snapshot, monkeypatch):
+    models, start, writers, real = [model, other_model] * 2, threading.Barrier(4), [], Path.replace
+    for index in (0, 1):
+        export_model(models[index], tmp_path / str(index))
+
+    def together(path):
+        start.wait(60)
+        return files.locked(path)
+
+    def slowly(*arguments):
+        writers.append(threading.get_ident())
+        time.sleep(0.02)
+        return real(*arguments)
+
+    monkeypatch.setattr("mcugen.store.export_folder.locked", together)
+    monkeypatch.setattr(Path, "replace", slowly)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(export_model, models, [folder] * 4))
+    assert len(list(itertools.groupby(writers))) == len(set(writers)) > 1
+    assert snapshot() in (snapshot(tmp_path / "0"), snapshot(tmp_path / "1"))
+
+
+def test_a_folder_that_stays_locked_is_an_error(model, folder, monkeypatch):
+    monkeypatch.setattr(files, "LOCK_SECONDS", 0.1)
+    with files.locked(folder), pytest.raises(McugenError, match="another mcugen is writing"):
+        export_model(model, folder)
