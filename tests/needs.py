@@ -11,11 +11,11 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
 def _missing(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    """Skip the test; under CI, fail it."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
 
 
 def program(*names):
-    """Skip the test where a program is missing; under CI, fail it."""
     for name in names:
         if not shutil.which(name):
             _missing(name)
@@ -29,5 +29,5 @@ def package(name):
 def shared(relative):
     """A path among the outside test files, which are not part of the project."""
     if not (SHARED / relative).exists():
-        pytest.skip(f"../shared/{relative} is absent")
+        _missing(SHARED / relative)
     return SHARED / relative

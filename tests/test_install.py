@@ -13,7 +13,7 @@ from tests import needs
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGED = ("mcugen", "templates", "firmware", "pyproject.toml", "README.md", "LICENSE")
-HEAVY = {"capstone", "matplotlib", "onnx", "tflite", "unicorn"}
+HEAVY = {"capstone", "libusb", "matplotlib", "onnx", "pyusb", "tflite", "unicorn"}
 
 
 def run(*command, cwd, status=0, shell=False):
@@ -60,7 +60,7 @@ def test_from_a_wheel_and_from_git(tmp_path):
     run(*pip, "install", "--no-compile", *home.glob("*.whl"), cwd=home)
     [package] = (home / "env").glob("[Ll]ib/**/site-packages/mcugen")
     assert (package / "py.typed").is_file()
-    assert not HEAVY & {path.name for path in package.parent.iterdir()}
+    assert not HEAVY & {re.split("[-_]", path.name)[0] for path in package.parent.iterdir()}
     hidden = source.rename(home / "elsewhere")
     assert_it_works(mcugen, home / "from a wheel", "nucleo-f401re")
 

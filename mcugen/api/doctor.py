@@ -20,6 +20,7 @@ PACKAGES = {
     "tflite": ("read .tflite models", "tflite"),
     "onnx": ("read .onnx models", "onnx"),
     "matplotlib": ("draw reports", "report"),
+    "libusb-package": ("see probes that have no serial port", "usb"),
 }
 
 
@@ -69,10 +70,11 @@ def check_tools() -> Checkup:
     found = {tool.name.removeprefix("lib") for tool in tools if tool.found}
     boards = list_boards()
     built = [board for board in boards if board.target.compiler in found]
+    usb_ids = [usb_id for board in boards if board.programmer for usb_id in board.programmer.usb_ids]
     return Checkup(
         tools,
         devices.serial_ports(),
-        devices.probes([usb_id for board in boards if board.programmer for usb_id in board.programmer.usb_ids]),
+        devices.visible_probes(usb_ids)[0],
         [board.name for board in built if board.programmer and board.programmer.command[0] in found],
         [board.name for board in built if board.emulator and board.emulator.program in found],
     )

@@ -125,11 +125,11 @@ class _Target:
             return built
         return _with_command(replace(built, port=self.port), command_line(self._command(self.port or "PORT")))
 
-    def _choose_port(self) -> str | None:
+    def _choose_port(self, on_step: Callable[[str], None]) -> str | None:
         """Every choice is made before anything is overwritten."""
         settings = programmer.programmer_of(self.board)
-        if not self.probe and not self.drive:
-            devices.check_one_probe(settings.usb_ids)
+        if not self.probe and not self.drive and (note := devices.check_one_probe(settings.usb_ids)):
+            on_step(note)
         if self.port:
             return self.port
         if settings.uses_port:
@@ -137,7 +137,7 @@ class _Target:
         return devices.port_to_listen(self.board, self.probe)
 
     def flash(self, export: Export, firmware: Firmware, built: Flashed, on_step: Callable[[str], None]) -> Flashed:
-        port = self._choose_port()
+        port = self._choose_port(on_step)
         command = self._command(port)
         on_step(f"programming it with {command[0]}" if not self.drive else f"copying it to {self.drive}")
         if self.drive:

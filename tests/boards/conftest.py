@@ -1,6 +1,7 @@
 import functools
 import itertools
 import shutil
+import sys
 import types
 
 import numpy as np
@@ -60,7 +61,7 @@ def attached(monkeypatch):
     """The devices that mcugen sees. No test may find a board that is really plugged in."""
     found = types.SimpleNamespace(ports=[], usb=[])
     monkeypatch.setattr(devices.list_ports, "comports", lambda: found.ports)
-    monkeypatch.setattr(devices.libusb_package, "find", lambda find_all: found.usb)
+    monkeypatch.setitem(sys.modules, "libusb_package", types.SimpleNamespace(find=lambda find_all: found.usb))
     return found
 
 

@@ -128,6 +128,16 @@ def test_several_probes_need_a_choice(cli, export_for, programmed, attached):
     assert programmed()[0].startswith("-c adapter serial 066EFF -f")
 
 
+def test_without_the_usb_extra_probes_are_counted_by_their_ports(cli, export_for, programmed, attached, monkeypatch):
+    monkeypatch.setitem(sys.modules, "libusb_package", None)
+    flash = ("flash", export_for("bluepill"), "--board", "bluepill")
+    attached.ports = [usb_port(f"COM{index}", 0x0483, 0x374B, name) for index, name in enumerate(("AAA", "BBB"))]
+    assert "--probe: AAA" in cli(*flash).stderr and not programmed()
+    attached.ports = []
+    result = cli(*flash)
+    assert result.exit_code == 0 and "extra [usb]" in result.stderr and programmed()
+
+
 @pytest.mark.parametrize(
     ("board", "ports", "cause"),
     [

@@ -5,10 +5,9 @@ import fnmatch
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import libusb_package
 from serial.tools import list_ports
 
-from mcugen.errors import UsageError
+from mcugen.errors import McugenError, UsageError, require
 from mcugen.targets.board import Board
 
 
@@ -35,9 +34,10 @@ def serial_ports() -> list[Device]:
     ]
 
 
-def probes(usb_ids: Sequence[str]) -> list[Device]:
+def _usb_probes(usb_ids: Sequence[str]) -> list[Device]:
+    """Raises McugenError without the `usb` extra."""
     found = []
-    for usb in libusb_package.find(find_all=True) if usb_ids else ():
+    for usb in require("libusb_package", "usb").find(find_all=True) if usb_ids else ():
         device = Device("unknown", f"{usb.idVendor:04x}:{usb.idProduct:04x}", "no permission to read its ID")
         if device.is_among(usb_ids):
             with contextlib.suppress(OSError, ValueError, NotImplementedError):
@@ -88,6 +88,19 @@ def port_to_listen(board: Board, probe: str | None) -> str | None:
     return ports[0].name if ports else None
 
 
-def check_one_probe(usb_ids: Sequence[str]) -> None:
-    if len(found := probes(usb_ids)) > 1:
+def visible_probes(usb_ids: Sequence[str]) -> tuple[list[Device], str | None]:
+    """The probes, and a note if only those with a serial port could be seen."""
+    try:
+        return _usb_probes(usb_ids), None
+    except McugenError as error:
+        ports = {port.serial_number or "unknown": port for port in serial_ports() if port.is_among(usb_ids)}
+        found = [Device(name, port.usb_id, port.description) for name, port in ports.items()]
+        return found, f"probes without a serial port cannot be seen: {error}"
+
+
+def check_one_probe(usb_ids: Sequence[str]) -> str | None:
+    """Gives a note if some could not be counted."""
+    found, note = visible_probes(usb_ids)
+    if len(found) > 1:
         raise UsageError(f"several probes are attached: choose one with --probe: {_listed(found)}")
+    return note
