@@ -127,7 +127,7 @@ def read_export(path: PathLike) -> Export:
     for needed in (record.source, record.header, name + MODEL):
         if not (folder / needed).is_file():
             raise McugenError(
-                f"{folder / needed} is missing, so the export was stopped part way or changed: run `mcugen export` again"
+                f"{folder / needed} is missing (was the export stopped part way?): run `mcugen export` again"
             )
     if digest(read_small(folder / (name + MODEL), limits.MODEL_BYTES)) != record.files.get(name + MODEL):
         raise McugenError(f"{folder / (name + MODEL)} is not the model that was exported: delete it and export again")
