@@ -27,13 +27,13 @@ def residual_net(hidden=64, blocks=10, samples=500):
 
     for block in range(blocks):
         nodes += [
-            Node(f"widen{block}", dense(WIDTH, hidden), (last,)),
-            Node(f"relu{block}", ops.Clip(), (f"widen{block}",)),
-            Node(f"narrow{block}", dense(hidden, WIDTH), (f"relu{block}",)),
-            Node(f"sum{block}", ops.Add(), (last, f"narrow{block}")),
+            Node.of(f"widen{block}", dense(WIDTH, hidden), (last,)),
+            Node.of(f"relu{block}", ops.Clip(), (f"widen{block}",)),
+            Node.of(f"narrow{block}", dense(hidden, WIDTH), (f"relu{block}",)),
+            Node.of(f"sum{block}", ops.Add(), (last, f"narrow{block}")),
         ]
         last = f"sum{block}"
-    return Model(Graph((WIDTH,), tuple(nodes)), calibration=Samples(random.normal(size=(samples, WIDTH))))
+    return Model(Graph.chain((WIDTH,), tuple(nodes)), calibration=Samples(random.normal(size=(samples, WIDTH))))
 
 
 def seconds(model, precision):

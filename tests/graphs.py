@@ -85,13 +85,13 @@ class Builder:
             if zero_point is None:
                 zero_point = int(self.random.integers(-128, 128)) if dtype == "int8" else 0
             self.quants[INPUT] = Quant(dtype, {"uint8": 1.0, "int8": 0.03, "int16": 0.0001}[dtype], zero_point)
-        passing = Graph(
-            self.input_shape, (Node("x", ops.Reshape(self.input_shape), (INPUT,), self.quant()),), self.quant()
+        passing = Graph.chain(
+            self.input_shape, (Node.of("x", ops.Reshape(self.input_shape), (INPUT,), self.quant()),), self.quant()
         )
         self.values = {INPUT: np.moveaxis(probe_inputs(Model(passing), 8), 0, -1)}  # stored, batch last
 
     def graph(self):
-        return Graph(self.input_shape, tuple(self.nodes), self.quants[INPUT], self.scaling).with_nodes(self.nodes)
+        return Graph.chain(self.input_shape, tuple(self.nodes), self.quants[INPUT], self.scaling).with_nodes(self.nodes)
 
     def shape(self, source=None):
         return self.values[source or self.last].shape[:-1]
@@ -108,7 +108,7 @@ class Builder:
         op.shape(*map(self.shape, sources))
         result = op.integer(inputs, list(map(self.quant, sources)), quant) if quant else op.forward(inputs)
         self.values[name] = np.broadcast_to(result, (*result.shape[:-1], self.values[INPUT].shape[-1]))
-        self.nodes.append(Node(name, op, tuple(sources), quant))
+        self.nodes.append(Node.of(name, op, tuple(sources), quant))
         self.quants[name], self.last = quant, name
         return self
 
@@ -239,6 +239,9 @@ class Builder:
 
     def pad(self, widths, value=0.0, source=None):
         return self._keeping(ops.Pad(tuple(map(tuple, widths)), value), source)
+
+    def slice(self, ranges, source=None):
+        return self._keeping(ops.Slice.of(ranges), source)
 
     def reshape(self, shape, source=None):
         return self._keeping(ops.Reshape(tuple(shape)), source)

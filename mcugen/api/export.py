@@ -14,11 +14,12 @@ from mcugen.emit.projects import LAYOUTS, Format, render_project
 from mcugen.emit.source import check_name, render_source
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
-from mcugen.ir.graph import INPUT, Graph, shape_text
+from mcugen.ir.graph import INPUT, Graph
 from mcugen.ir.interpreter import dequantize, quantize_input
 from mcugen.ir.model import Model, Samples, Task
 from mcugen.ir.numerics import Array
 from mcugen.ir.passes import simplify
+from mcugen.ir.tensor import shape_text
 from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.quality import NAMED_OUTPUTS, Quality, compare
 from mcugen.quantize.search import Quantized, quantize

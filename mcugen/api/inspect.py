@@ -7,10 +7,11 @@ import numpy as np
 
 from mcugen.api.inference import as_model
 from mcugen.files import PathLike
-from mcugen.ir.graph import INPUT, Graph, Node, Shape
+from mcugen.ir.graph import INPUT, Graph, Node
 from mcugen.ir.model import Model, Task
 from mcugen.ir.numerics import Quant
 from mcugen.ir.ops import Activation, Affine, Constant, Conv, Linear
+from mcugen.ir.tensor import Shape
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 from mcugen.data import DataOptions, Dataset, load_dataset
 from mcugen.errors import UsageError
 from mcugen.files import PathLike
-from mcugen.ir.graph import Shape
 from mcugen.ir.model import Model, Samples
+from mcugen.ir.tensor import Shape
 from mcugen.train.architecture import Architecture, read_architecture
 from mcugen.train.build import build_graph
 from mcugen.train.given_weights import with_weights

@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from mcugen.backend.kernels import candidates
-from mcugen.backend.lower.fuse import fuse
+from mcugen.backend.kernels import abilities, candidates
 from mcugen.backend.lower.prune import prune
+from mcugen.backend.lower.stages import lower
+from mcugen.backend.lower.time_as_rows import with_time_as_rows
 from mcugen.backend.lower.trim import trim
-from mcugen.backend.lower.upright import upright
 from mcugen.backend.lower.zeros import live_shares
 from mcugen.backend.manifest import Layer, Plan
 from mcugen.backend.options import Options
@@ -58,13 +58,13 @@ def _programs(graph: Graph, options: Options, inputs: Array | None) -> Iterator[
     """The best first. Each shares its tensors' storage with others, and so is valid until the next is made."""
     pruned, channels = prune(trim(graph))
     saves_ram = options.optimize == "memory" or options.ram_limit
-    forms = [fuse(form) for form in (pruned, saves_ram and upright(pruned)) if form]
-    live = live_shares(pruned, forms[0][0], inputs)
-    offers = [[candidates(Job(at, stage, options, live[at])) for at, stage in enumerate(stages)] for stages, _ in forms]
+    forms = [lower(form, abilities) for form in (pruned, saves_ram and with_time_as_rows(pruned)) if form]
+    live = live_shares(pruned, forms[0].stages, inputs)
+    offers = [[candidates(Job(at, stage, options, live[at])) for at, stage in enumerate(form.stages)] for form in forms]
     goal = Goal.of(graph, options, least_cycles(offers[0]))
     rankings = (
-        zip(Selector(steps, scores.storage, goal, options).schedules(), itertools.repeat(scores))
-        for steps, (_, scores) in zip(offers, forms, strict=True)
+        zip(Selector(steps, form.scores.storage, goal, options).schedules(), itertools.repeat(form.scores))
+        for steps, form in zip(offers, forms, strict=True)
     )
     for (_, groups), scores in heapq.merge(*rankings, key=lambda ranked: ranked[0][0]):
         yield _program(graph, options, groups, scores, channels)
@@ -89,14 +89,14 @@ def _program(graph: Graph, options: Options, groups: list[Group], scores: View, 
 
 
 def _layer(graph: Graph, step: Step, channels: dict[str, Array]) -> Layer:
-    nodes = [graph.by_name[node.name] for node in step.stage.nodes if node.name in graph.by_name] or graph.nodes[-1:]
+    nodes = step.stage.nodes
     kept = channels.get(nodes[-1].name)
     return Layer(
         name=nodes[0].name,
         function=step.job.symbol,
         nodes=tuple(node.name for node in nodes),
         kernel=step.kernel,
-        macs=nodes[0].op.macs(graph.shapes[nodes[0].name]),
+        macs=whole.op.macs(graph.shapes[whole.name]) if (whole := graph.by_name.get(nodes[0].name)) else 0,
         constant_bytes=step.constant_bytes,
         dtype=step.stage.output.dtype,
         offset=step.stage.output.offset,

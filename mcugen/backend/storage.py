@@ -6,10 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from mcugen.ir.graph import Shape
 from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.tensor import Layout, Shape
 
 UNSIGNED_OFFSET = 128  # between layers int8 is kept as uint8, so that a ReLU's zero is 0 and byte loads suffice
+Home = Literal["workspace", "input", "output", "state", "flash"]
 
 
 @dataclass(eq=False)
@@ -19,7 +20,7 @@ class Storage:
     name: str
     dtype: str
     size: int  # elements
-    home: Literal["workspace", "input", "output", "flash"] = "workspace"
+    home: Home = "workspace"
     row_size: int = 0  # elements; 0 where it cannot be kept as a ring of rows
     values: Array | None = None  # in flash
     start: int = 0  # bytes
@@ -45,12 +46,23 @@ class Storage:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A tensor as a kernel sees it. Reshapes are other views of one storage."""
+    """A tensor as a kernel sees it. Reshapes, slices and transposes are other views of one storage."""
 
     storage: Storage
     shape: Shape
     quant: Quant | None
     offset: int = 0  # stored = the graph's integer + offset
+    strides: tuple[int, ...] | None = None  # None: packed. Only a kernel that asks for it gets a view that is not
+    start: int = 0  # elements from the storage's start to where the kernel's pointer points
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.shape, self.strides or Layout.packed(self.shape).strides, self.start)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is all of its storage, in order."""
+        return self.size == self.storage.size and self.layout.is_packed
 
     @property
     def dtype(self) -> str:

@@ -6,7 +6,8 @@ import click
 
 from mcugen.api.inspect import Summary, inspect_model
 from mcugen.cli import common
-from mcugen.ir.graph import INPUT, shape_text
+from mcugen.ir.graph import INPUT
+from mcugen.ir.tensor import shape_text
 
 
 @click.command("inspect", epilog=common.MODEL_HELP)

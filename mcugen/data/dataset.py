@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from mcugen.errors import UsageError
 from mcugen.files import PathLike
-from mcugen.ir.graph import Shape
 from mcugen.ir.model import Samples, Task
 from mcugen.ir.reading import Reading
+from mcugen.ir.tensor import Shape
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,9 +19,9 @@ from mcugen.data.request import Request
 from mcugen.data.sources import Reader, find_parts
 from mcugen.errors import McugenError
 from mcugen.files import PathLike
-from mcugen.ir.graph import Shape, shape_text
 from mcugen.ir.model import Model, Samples
 from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.tensor import Shape, shape_text
 
 Part = Literal["test", "calibration", "all"]
 USUAL_RANGES = ((0, 1), (-1, 1), (0, 255))  # of pixels

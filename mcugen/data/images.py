@@ -14,7 +14,7 @@ from mcugen.data.labels import class_key
 from mcugen.data.pool import Pool
 from mcugen.data.request import Request
 from mcugen.errors import McugenError
-from mcugen.ir.graph import shape_text
+from mcugen.ir.tensor import shape_text
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm", ".pnm"}
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # not all of Pillow's: EPS would run Ghostscript

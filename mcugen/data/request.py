@@ -7,7 +7,7 @@ import msgspec
 
 from mcugen.data.dataset import DataOptions
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Shape
+from mcugen.ir.tensor import Shape
 
 _READING: dict[str, Any] = {  # what `Model.reading` may hold
     **dict.fromkeys(("header", "columns", "label"), tuple[str, ...]),

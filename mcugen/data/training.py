@@ -20,10 +20,10 @@ from mcugen.data.sources import Reader, find_parts
 from mcugen.data.split import hold_out
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
-from mcugen.ir.graph import shape_text
 from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Array
 from mcugen.ir.reading import Reading
+from mcugen.ir.tensor import shape_text
 
 VALIDATION_SHARE, VALIDATION_SAMPLES = 0.15, 3000  # whichever is less
 

@@ -9,8 +9,8 @@ from mcugen import metrics
 from mcugen.emit import figures
 from mcugen.emit.environment import render
 from mcugen.emit.report_facts import Cycles, Scored, Training
-from mcugen.ir.graph import shape_text
 from mcugen.ir.model import Model, Samples
+from mcugen.ir.tensor import shape_text
 from mcugen.store.export_folder import Export
 
 GENERATOR = "mcugen report"  # marks a page that may be written over

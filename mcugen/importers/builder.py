@@ -1,19 +1,21 @@
 """Turns tensors as model files see them, with a batch axis and in any layout, into a Graph's tensors.
 
-A file's transposes and reshapes only change how a Value is looked at. Nodes that move data are made
+A file's transposes and reshapes only change how a Computed is looked at. Nodes that move data are made
 when an operator needs another layout, so a channels-first net runs channels-last from end to end.
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from mcugen import limits
 from mcugen.errors import McugenError
-from mcugen.ir.graph import INPUT, Graph, Node, Op, Shape, shape_text
+from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.names import Names
 from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.op import Op
 from mcugen.ir.ops import Reshape, Transpose
+from mcugen.ir.tensor import Shape, shape_text
 
 MAX_NAME = 200  # characters
 Frame = Sequence[int | None]  # for each stored axis, the file's axis that it holds; None for a spare 1
@@ -35,7 +37,7 @@ def check_total(what: str, size: int, limit: int, unit: str) -> None:
 
 
 @dataclass(frozen=True)
-class Value:
+class Computed:
     """A tensor that depends on the input."""
 
     name: str  # the Graph's tensor that holds its elements, in a shape of its own
@@ -43,11 +45,11 @@ class Value:
     order: tuple[int, ...]  # its axes that are longer than 1, from the slowest stored to the fastest
 
     @staticmethod
-    def of(name: str, shape: Iterable[int], frame: Frame | None = None) -> "Value":
+    def of(name: str, shape: Iterable[int], frame: Frame | None = None) -> "Computed":
         """A tensor that is stored in `frame`, or in the file's own order."""
         sizes = tuple(map(int, shape))
         axes = range(len(sizes)) if frame is None else frame
-        return Value(name, sizes, tuple(axis for axis in axes if axis is not None and sizes[axis] > 1))
+        return Computed(name, sizes, tuple(axis for axis in axes if axis is not None and sizes[axis] > 1))
 
     @property
     def size(self) -> int:
@@ -73,7 +75,7 @@ class Fixed:
         return self.values.shape
 
 
-Tensor = Value | Fixed
+Operand = Computed | Fixed
 
 
 def framed(shape: Shape, frame: Frame) -> Shape:
@@ -91,7 +93,7 @@ class Builder:
         if min(input_shape, default=1) < 1:
             raise McugenError(f"the input has the empty shape {shape_text(input_shape)}")
         self.batch = batch
-        self.input = Value.of(INPUT, (1, *input_shape[1:]) if batch > 1 else input_shape)
+        self.input = Computed.of(INPUT, (1, *input_shape[1:]) if batch > 1 else input_shape)
         limits.check("the input", self.input.size, limits.TENSOR_ELEMENTS, "elements")
         self.nodes: dict[str, Node] = {}
         self.shapes = {INPUT: without_batch(self.input.shape)}
@@ -101,12 +103,12 @@ class Builder:
         self.channels_first: bool | None = None
         self._was_transposed = False
         self._read = 0
-        self._uses: Counter[str] = Counter()
+        self._names = Names([INPUT])
 
     def start(self, label: str, inputs: Iterable[object]) -> None:
         """Begin an operator. Counting what it reads bounds the time that a small file can ask for."""
         self.label = label
-        self._read += sum(math.prod(tensor.shape) for tensor in inputs if isinstance(tensor, Value | Fixed))
+        self._read += sum(math.prod(tensor.shape) for tensor in inputs if isinstance(tensor, Computed | Fixed))
         check_total("the sum of its operators' inputs", self._read, limits.IMPORT_ELEMENTS, "elements")
 
     def emit(self, op: Op, *inputs: str) -> str:
@@ -116,28 +118,24 @@ class Builder:
         quant = self.quants[inputs[0]] if op.keeps_quant else self.result
         op.check_numbers([found for name in inputs if (found := self.quants[name])], quant)
         name = self._name(op)
-        self.nodes[name], self.shapes[name], self.quants[name] = Node(name, op, inputs, quant), shape, quant
+        self.nodes[name], self.shapes[name], self.quants[name] = Node.of(name, op, inputs, quant), shape, quant
         return name
 
     def _name(self, op: Op) -> str:
-        taken = self.label in self.shapes or isinstance(op, Reshape | Transpose)
-        name = stem = f"{self.label}/{op.kind}" if taken else self.label
-        while name in self.shapes:
-            self._uses[stem] += 1
-            name = f"{stem}_{self._uses[stem] + 1}"
-        return name
+        plain = self.label not in self._names and not op.rearranges
+        return self._names.fresh(self.label if plain else f"{self.label}/{op.kind}")
 
-    def apply(self, op: Op, value: Value) -> Value:
+    def apply(self, op: Op, value: Computed) -> Computed:
         """An operator that treats every element alike."""
         return replace(value, name=self.emit(op, value.name))
 
-    def placeholder(self, shape: Shape, quant: Quant | None) -> Value:
+    def placeholder(self, shape: Shape, quant: Quant | None) -> Computed:
         """Stands for a refused operator's result, so that the operators after it can be checked too."""
-        value = Value.of(f"\0{len(self.shapes)}", (1, *shape[1:]) if self.batch > 1 else shape)
+        value = Computed.of(f"\0{len(self.shapes)}", (1, *shape[1:]) if self.batch > 1 else shape)
         self.shapes[value.name], self.quants[value.name] = without_batch(value.shape), quant
         return value
 
-    def frame(self, value: Value, including: Iterable[int] = ()) -> Frame:
+    def frame(self, value: Computed, including: Iterable[int] = ()) -> Frame:
         """How the value is stored, with places for the given axes even where their size is 1."""
         stored, axes = self.shapes[value.name], iter(value.order)
         frame: list[int | None] = list(value.order)
@@ -149,9 +147,9 @@ class Builder:
                 frame[spare[-1] : spare[-1] + 1] = [axis]
         return frame
 
-    def stored(self, value: Value, frame: Frame, shape: Shape | None = None) -> str:
+    def stored(self, value: Computed, frame: Frame, shape: Shape | None = None) -> str:
         """A tensor that holds the value in this frame; with `shape`, reshaped to that."""
-        name, wanted = value.name, Value.of("", value.shape, frame).order
+        name, wanted = value.name, Computed.of("", value.shape, frame).order
         if wanted != value.order:
             held, moved = self.frame(value), iter(wanted)
             axes = tuple(place if axis is None else held.index(next(moved)) for place, axis in enumerate(held))
@@ -167,7 +165,7 @@ class Builder:
             fits = len(self.input.shape) > 2 and self.input.shape[1] == count
             self.channels_first = fits and are_first != self._was_transposed
 
-    def batch_shape(self, tensor: Tensor) -> Shape:
+    def batch_shape(self, tensor: Operand) -> Shape:
         """The shape with the file's fixed batch."""
         if self.batch == 1 or isinstance(tensor, Fixed):
             return tensor.shape
@@ -177,7 +175,7 @@ class Builder:
         if self.batch > 1 and 0 in axes:
             raise SamplesMix
 
-    def reshape(self, value: Value, to: Iterable[int]) -> Value:
+    def reshape(self, value: Computed, to: Iterable[int]) -> Computed:
         """`to` has the file's fixed batch, and may hold one -1."""
         sizes, count = [int(size) for size in to], value.size * self.batch
         if sizes.count(-1) == 1 and all(sizes):
@@ -187,31 +185,31 @@ class Builder:
         if self.batch > 1:
             self.works_along([] if sizes[:1] == [self.batch] else [0])
             sizes[0] = 1
-        result, long_axes = Value.of(value.name, sizes), sorted(value.order)
+        result, long_axes = Computed.of(value.name, sizes), sorted(value.order)
         if framed(result.shape, result.order) == framed(value.shape, long_axes):
             return replace(result, order=tuple(result.order[long_axes.index(axis)] for axis in value.order))
         if list(value.order) == long_axes:
             return result
         return replace(result, name=self.stored(value, long_axes, framed(result.shape, result.order)))
 
-    def with_rank(self, value: Value, rank: int) -> Value:
+    def with_rank(self, value: Computed, rank: int) -> Computed:
         """With leading axes of size 1, as broadcasting adds them."""
         return self.reshape(value, (1,) * (rank - len(value.shape)) + self.batch_shape(value))
 
-    def transpose(self, value: Value, axes: Sequence[int]) -> Value:
+    def transpose(self, value: Computed, axes: Sequence[int]) -> Computed:
         axes = [value.axis(axis) for axis in axes]
         if sorted(axes) != list(range(len(value.shape))):
             raise McugenError(f"{axes} is no order for the axes of {shape_text(value.shape)}")
         self.works_along(axes[1:])
         self._was_transposed = True
-        return Value(value.name, framed(value.shape, axes), tuple(map(axes.index, value.order)))
+        return Computed(value.name, framed(value.shape, axes), tuple(map(axes.index, value.order)))
 
-    def graph(self, output: Tensor) -> Graph:
+    def graph(self, output: Operand) -> Graph:
         if isinstance(output, Fixed):
             raise McugenError("its output does not depend on its input")
         self.label, shape = "output", without_batch(output.shape)
         last = self.stored(output, range(len(output.shape)), shape)
         last = self.emit(Reshape(shape), last) if last == INPUT else last
         nodes = list(self.nodes.values())[: list(self.nodes).index(last) + 1]
-        graph = Graph(self.shapes[INPUT], tuple(nodes), self.quants[INPUT])
+        graph = Graph.chain(self.shapes[INPUT], tuple(nodes), self.quants[INPUT])
         return graph.with_nodes(nodes)

@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 
 from mcugen.errors import McugenError
-from mcugen.importers.builder import Builder, Fixed, Tensor, Value
+from mcugen.importers.builder import Builder, Computed, Fixed, Operand
 from mcugen.ir.numerics import Array
 
 
 @dataclass(frozen=True)
 class Operands:
     builder: Builder
-    inputs: list[Tensor | None]  # None for one that is left out
+    inputs: list[Operand | None]  # None for one that is left out
 
     def has(self, index: int) -> bool:
         return index < len(self.inputs) and self.inputs[index] is not None
 
-    def tensor(self, index: int) -> Tensor:
+    def tensor(self, index: int) -> Operand:
         if not self.has(index):
             raise McugenError(f"its input {index} is missing")
         tensor = self.inputs[index]
@@ -23,12 +23,12 @@ class Operands:
         return tensor
 
     @property
-    def tensors(self) -> list[Tensor]:
+    def tensors(self) -> list[Operand]:
         return [self.tensor(index) for index in range(len(self.inputs))]
 
     @property
-    def value(self) -> Value:
-        if not isinstance(value := self.tensor(0), Value):
+    def value(self) -> Computed:
+        if not isinstance(value := self.tensor(0), Computed):
             raise McugenError("its first input must depend on the model's input")
         return value
 
@@ -43,9 +43,9 @@ class Operands:
     def integers(self, index: int) -> list[int]:
         return [int(number) for number in self.constant(index).ravel()]
 
-    def value_and_number(self) -> tuple[Value, float]:
+    def value_and_number(self) -> tuple[Computed, float]:
         """The inputs of a maximum or minimum that is really a clip."""
         first, second, *others = sorted(self.tensors, key=lambda tensor: isinstance(tensor, Fixed))
-        if others or isinstance(first, Fixed) or isinstance(second, Value) or second.values.size != 1:
+        if others or isinstance(first, Fixed) or isinstance(second, Computed) or second.values.size != 1:
             raise McugenError("it is supported with a single constant number only")
         return self.builder.with_rank(first, len(second.shape)), float(second.values.item())

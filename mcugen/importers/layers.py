@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.importers.builder import Builder, Fixed, Frame, Tensor, Value, framed
+from mcugen.importers.builder import Builder, Computed, Fixed, Frame, Operand, framed
 from mcugen.importers.rounding import Snap, signed
-from mcugen.ir.graph import Op, Shape, shape_text
 from mcugen.ir.numerics import Array, Rescale
+from mcugen.ir.op import Op
 from mcugen.ir.ops import (
     Activation,
     Add,
@@ -24,24 +24,27 @@ from mcugen.ir.ops import (
     MaxPool,
     Multiply,
     Pad,
+    Slice,
     Softmax,
     Window,
 )
+from mcugen.ir.tensor import Shape, shape_text
 
 Arithmetic = Literal["add", "subtract", "multiply"]
+MAX_RUNS = 32
 
 
-def windowed(builder: Builder, op: Op, value: Value, frame: Frame) -> Value:
+def windowed(builder: Builder, op: Op, value: Computed, frame: Frame) -> Computed:
     """A convolution or pool over the axes that `frame` gives as height, width and channels."""
     if value.size != math.prod(framed(value.shape, frame)):
         raise McugenError(f"it works on {value.shape[0]} maps at once: export the model with a batch of 1")
     builder.note_channels(framed(value.shape, frame)[2], are_first=frame[2] == 1)
     name = builder.emit(op, builder.stored(value, frame))
     sizes = dict(zip(frame, builder.shapes[name], strict=True))
-    return Value.of(name, (sizes.get(axis, 1) for axis in range(len(value.shape))), frame)
+    return Computed.of(name, (sizes.get(axis, 1) for axis in range(len(value.shape))), frame)
 
 
-def dense(builder: Builder, op: Dense, value: Value) -> Value:
+def dense(builder: Builder, op: Dense, value: Computed) -> Computed:
     """A dense layer along the last axis; with several rows, a 1×1 convolution."""
     last = value.axis(-1)
     builder.works_along([last])
@@ -52,24 +55,24 @@ def dense(builder: Builder, op: Dense, value: Value) -> Value:
         shape = framed(value.shape, frame) if len(frame) == 3 else (1, value.size // width, width)
         conv = Conv(weight=op.weight[:, None, None], bias=op.bias, rescale=op.rescale, window=Window((1, 1)))
         name = builder.emit(conv, builder.stored(value, frame, shape))
-    return Value.of(name, (*value.shape[:-1], len(op.weight)), frame)
+    return Computed.of(name, (*value.shape[:-1], len(op.weight)), frame)
 
 
-def _with_last(builder: Builder, value: Value, axis: int) -> Frame:
+def _with_last(builder: Builder, value: Computed, axis: int) -> Frame:
     frame = builder.frame(value, [axis])
     return frame if frame[-1] == axis else [*(held for held in frame if held != axis), axis]
 
 
-def softmax(builder: Builder, op: Softmax, value: Value, axis: int) -> Value:
+def softmax(builder: Builder, op: Softmax, value: Computed, axis: int) -> Computed:
     axis = value.axis(axis)
     builder.works_along([axis])
     frame = _with_last(builder, value, axis)
-    return Value.of(builder.emit(op, builder.stored(value, frame)), value.shape, frame)
+    return Computed.of(builder.emit(op, builder.stored(value, frame)), value.shape, frame)
 
 
 def reduce(
-    builder: Builder, value: Value, axes: Iterable[int], *, keep: bool, largest: bool, rescale: Rescale | None = None
-) -> Value:
+    builder: Builder, value: Computed, axes: Iterable[int], *, keep: bool, largest: bool, rescale: Rescale | None = None
+) -> Computed:
     """The mean or the largest along some axes, as a pool."""
     reduced = {value.axis(axis) for axis in axes}
     builder.works_along(reduced)
@@ -84,22 +87,22 @@ def reduce(
     op = MaxPool(Window(size)) if largest else AveragePool(Window(size), rescale=rescale)
     name = builder.emit(op, builder.stored(value, before + inside + after, shape))
     sizes = [1 if axis in reduced else size for axis, size in enumerate(value.shape)]
-    result = Value.of(name, sizes, before + after)
+    result = Computed.of(name, sizes, before + after)
     return squeeze(builder, result, list(reduced)) if reduced and not keep else result
 
 
-def squeeze(builder: Builder, value: Value, axes: Sequence[int]) -> Value:
+def squeeze(builder: Builder, value: Computed, axes: Sequence[int]) -> Computed:
     """Without axes, all of size 1."""
     shape = builder.batch_shape(value)
     gone = {value.axis(axis) for axis in axes} or {axis for axis, size in enumerate(shape) if size == 1}
     return builder.reshape(value, (size for axis, size in enumerate(shape) if axis not in gone))
 
 
-def unsqueeze(builder: Builder, value: Value, axes: Sequence[int]) -> Value:
+def unsqueeze(builder: Builder, value: Computed, axes: Sequence[int]) -> Computed:
     return builder.reshape(value, np.expand_dims(np.broadcast_to(0, builder.batch_shape(value)), axes).shape)
 
 
-def pad(builder: Builder, value: Value, widths: Sequence[tuple[int, int]], fill: float) -> Value:
+def pad(builder: Builder, value: Computed, widths: Sequence[tuple[int, int]], fill: float) -> Computed:
     if len(widths) != len(value.shape):
         raise McugenError(f"it needs two widths for each axis of {shape_text(value.shape)}")
     padded = [axis for axis, width in enumerate(widths) if any(width)]
@@ -109,24 +112,46 @@ def pad(builder: Builder, value: Value, widths: Sequence[tuple[int, int]], fill:
     frame = builder.frame(value, padded)
     op = Pad(tuple((0, 0) if axis is None else widths[axis] for axis in frame), fill)
     sizes = (size + sum(width) for size, width in zip(value.shape, widths, strict=True))
-    return Value.of(builder.emit(op, builder.stored(value, frame)), sizes, frame)
+    return Computed.of(builder.emit(op, builder.stored(value, frame)), sizes, frame)
 
 
-def concatenate(builder: Builder, parts: Sequence[Tensor], axis: int) -> Value:
+def take(builder: Builder, value: Computed, axis: int, indices: Array) -> Computed:
+    """These indices along one axis, as slices that are joined."""
+    if np.array_equal(indices, np.arange(builder.batch_shape(value)[axis])):
+        return value
+    builder.works_along([axis])
+    if not len(indices):
+        raise McugenError("it leaves nothing of its input")
+    frame, parts = builder.frame(value, [axis]), list[Computed]()
+    source = builder.stored(value, frame)
+    while len(indices):
+        if len(parts) == MAX_RUNS:
+            raise McugenError(f"taking more than {MAX_RUNS} separate runs of elements is not supported")
+        start, step = int(indices[0]), int(np.diff(indices[:2]).sum()) or 1
+        count = int(np.append(np.diff(indices) == step, False).argmin()) + 1
+        ranges = [range(size) for size in builder.shapes[source]]
+        ranges[frame.index(axis)] = range(start, start + count * step, step)
+        shape = (count if at == axis else size for at, size in enumerate(value.shape))
+        parts.append(Computed.of(builder.emit(Slice.of(ranges), source), shape, frame))
+        indices = indices[count:]
+    return concatenate(builder, parts, axis)
+
+
+def concatenate(builder: Builder, parts: Sequence[Operand], axis: int) -> Computed:
     parts = [part for part in parts if math.prod(part.shape)]
-    first = max((part for part in parts if isinstance(part, Value)), key=lambda part: len(part.order))
+    first = max((part for part in parts if isinstance(part, Computed)), key=lambda part: len(part.order))
     axis = first.axis(axis)
     if len(parts) == 1:
         return first
-    builder.works_along([axis] if all(isinstance(part, Value) for part in parts) else [0])
+    builder.works_along([axis] if all(isinstance(part, Computed) for part in parts) else [0])
     shape = Concat(axis).shape(*(part.shape for part in parts))
     frame = builder.frame(first, [axis])
     names = [_operand(builder, part, frame) for part in parts]
-    return Value.of(builder.emit(Concat(frame.index(axis)), *names), shape, frame)
+    return Computed.of(builder.emit(Concat(frame.index(axis)), *names), shape, frame)
 
 
-def _operand(builder: Builder, tensor: Tensor, frame: Frame) -> str:
-    if isinstance(tensor, Value):
+def _operand(builder: Builder, tensor: Operand, frame: Frame) -> str:
+    if isinstance(tensor, Computed):
         return builder.stored(tensor, frame)
     held = [axis for axis in frame if axis is not None]
     values = np.moveaxis(tensor.values, held, range(len(held))).reshape(framed(tensor.shape, frame))
@@ -142,33 +167,35 @@ def _operand(builder: Builder, tensor: Tensor, frame: Frame) -> str:
 
 
 def affine(
-    builder: Builder, value: Value, gain: Array | float, offset: Array | float, axis: int | None = None
-) -> Value:
+    builder: Builder, value: Computed, gain: Array | float, offset: Array | float, axis: int | None = None
+) -> Computed:
     """value * gain + offset, with one of each for all elements or for each index of `axis`."""
     if axis is not None:
         builder.works_along([axis])
         frame = _with_last(builder, value, axis)
-        value = Value.of(builder.stored(value, frame), value.shape, frame)
+        value = Computed.of(builder.stored(value, frame), value.shape, frame)
     channels = builder.shapes[value.name][-1]
     gains, offsets = (np.broadcast_to(np.ravel(part), channels).astype(np.float32) for part in (gain, offset))
     return builder.apply(Affine(gains, offsets), value)
 
 
-def arithmetic(builder: Builder, kind: Arithmetic, first: Tensor, second: Tensor) -> Value:
+def arithmetic(builder: Builder, kind: Arithmetic, first: Operand, second: Operand) -> Computed:
     """Element by element, with NumPy's broadcasting."""
     rank = max(len(first.shape), len(second.shape), 1)
     first, second = (_with_rank(builder, tensor, rank) for tensor in (first, second))
     op = Multiply() if kind == "multiply" else Add(subtract=kind == "subtract")
     shape = op.shape(first.shape, second.shape)
     builder.works_along([0] if shape[0] > 1 else [])
-    value = max((tensor for tensor in (first, second) if isinstance(tensor, Value)), key=lambda tensor: tensor.size)
+    value = max((tensor for tensor in (first, second) if isinstance(tensor, Computed)), key=lambda tensor: tensor.size)
     other = second if value is first else first
     if isinstance(other, Fixed) and builder.result is None and value.shape == shape:
         axes = _long_axes(other.shape)
         if len(axes) <= 1:
             return affine(builder, value, *_as_affine(kind, other.values, other is first), *axes)
     frame = builder.frame(value, _long_axes(shape))
-    return Value.of(builder.emit(op, _operand(builder, first, frame), _operand(builder, second, frame)), shape, frame)
+    return Computed.of(
+        builder.emit(op, _operand(builder, first, frame), _operand(builder, second, frame)), shape, frame
+    )
 
 
 def _long_axes(shape: Shape) -> list[int]:
@@ -183,23 +210,23 @@ def _as_affine(kind: Arithmetic, constant: Array, comes_first: bool) -> tuple[Ar
     return (-1.0, constant) if comes_first else (1.0, -constant)
 
 
-def _with_rank(builder: Builder, tensor: Tensor, rank: int) -> Tensor:
-    if isinstance(tensor, Value):
+def _with_rank(builder: Builder, tensor: Operand, rank: int) -> Operand:
+    if isinstance(tensor, Computed):
         return builder.with_rank(tensor, rank)
     return Fixed(tensor.values.reshape((1,) * (rank - len(tensor.shape)) + tensor.shape), quant=tensor.quant)
 
 
-def clip(builder: Builder, value: Value, low: float, high: float = math.inf) -> Value:
+def clip(builder: Builder, value: Computed, low: float, high: float = math.inf) -> Computed:
     """Where the bounds cross, the upper one wins."""
     lower, upper = (None if abs(bound) >= np.finfo(np.float32).max else bound for bound in (min(low, high), high))
     return builder.apply(Clip(lower, upper), value)
 
 
-def ceiling(builder: Builder, value: Value, high: float) -> Value:
+def ceiling(builder: Builder, value: Computed, high: float) -> Computed:
     return clip(builder, value, -math.inf, high)
 
 
-def prelu(builder: Builder, value: Value, slopes: Array) -> Value:
+def prelu(builder: Builder, value: Computed, slopes: Array) -> Computed:
     """A leaky ReLU whose slope may differ from channel to channel."""
     if len(np.unique(slopes)) == 1:
         return builder.apply(Activation("leaky_relu", float(slopes.flat[0])), value)

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 from mcugen.errors import McugenError
 from mcugen.importers.builder import SamplesMix, TooLarge
-from mcugen.ir.graph import Shape
 from mcugen.ir.model import Model
+from mcugen.ir.tensor import Shape
 
 # What parsers and NumPy raise when a file's numbers point nowhere or do not fit each other.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, NotImplementedError, TypeError, ValueError, struct.error)

@@ -5,17 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen.importers.builder import Builder, Value
-from mcugen.ir.graph import Graph, Node, Op, Shape
+from mcugen.importers.builder import Builder, Computed
+from mcugen.ir.graph import Graph, Node
 from mcugen.ir.numerics import Array, Quant
-from mcugen.ir.ops import Activation, Clip, Linear, MaxPool, Reshape, Transpose
+from mcugen.ir.op import Op
+from mcugen.ir.ops import Activation, Clip, Linear, MaxPool, Reshape, Slice, Transpose
+from mcugen.ir.tensor import Shape
 
 
 @dataclass(frozen=True, eq=False)
 class Snap(Op):
     """Quantise and dequantise. It exists only during an import."""
 
-    kind = "quantize"
+    kind = "snap"
 
     quant: Quant
 
@@ -31,15 +33,15 @@ def signed(quant: Quant) -> Quant:
     return replace(quant, dtype="int8", zero_point=quant.zero_point - 128) if quant.dtype == "uint8" else quant
 
 
-def last_rounding(builder: Builder, value: Value) -> Quant | None:
+def last_rounding(builder: Builder, value: Computed) -> Quant | None:
     """The integers that the value is known to lie on."""
     node = builder.nodes.get(value.name)
-    while node and isinstance(node.op, MaxPool | Reshape | Transpose):
+    while node and isinstance(node.op, MaxPool | Reshape | Slice | Transpose):
         node = builder.nodes.get(node.inputs[0])
     return node.op.quant if node and isinstance(node.op, Snap) else None
 
 
-def snapped(builder: Builder, value: Value, quant: Quant) -> Value:
+def snapped(builder: Builder, value: Computed, quant: Quant) -> Computed:
     return value if last_rounding(builder, value) == signed(quant) else builder.apply(Snap(signed(quant)), value)
 
 
@@ -52,7 +54,7 @@ def _in_floats(node: Node) -> Iterator[Node]:
     if isinstance(node.op, Snap):
         quant = node.op.quant
         low, high = quant.dequantize(np.array([quant.low, quant.high]))
-        yield Node(f"{node.name}/range", Clip(float(low), float(high)), node.inputs)
-        yield Node(node.name, Activation("round", quant.scale), (f"{node.name}/range",))
+        yield Node.of(f"{node.name}/range", Clip(float(low), float(high)), node.inputs)
+        yield Node.of(node.name, Activation("round", quant.scale), (f"{node.name}/range",))
     else:
         yield replace(node, op=replace(node.op, step=None)) if isinstance(node.op, Linear) else node

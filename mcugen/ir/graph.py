@@ -1,92 +1,57 @@
-"""What a model computes: operators, nodes and their checks. Nothing here knows a CPU.
+"""What a model computes: named inputs, states and outputs, the nodes between them, and their checks.
 
-Shapes leave out the batch. Maps are (height, width, channels); a 1-D signal is (1, length, channels).
-Operators work on arrays whose LAST axis is the batch, which keeps NumPy's inner loops long.
+Nothing here knows a CPU.
 """
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.op import Op
+from mcugen.ir.tensor import Shape, Tensor, row_shape, shape_text
 
-Shape = tuple[int, ...]
-INPUT = "input"  # the name by which nodes read the graph's input
-
-
-def shape_text(shape: Shape) -> str:
-    return "×".join(map(str, shape))
+INPUT, OUTPUT = "input", "output"  # what `Graph.chain` calls its two ends
+_Edge = TypeVar("_Edge")
 
 
-@dataclass(frozen=True, eq=False)
-class Trace:
-    """An operator's result in training, and the ways back from that result's gradient. Neither changes it."""
+class Result(NamedTuple):
+    """A tensor that a node makes. Its shape follows from the operator."""
 
-    result: Array
-    to_inputs: Callable[[Array], Sequence[Array]]
-    to_parameters: Callable[[Array], Sequence[Array]] = lambda _: ()  # in the order of Op.trained
-
-
-class Op(ABC):
-    """An operator: a frozen dataclass of attributes and constants, in a file of its own under ops/."""
-
-    kind: ClassVar[str]  # its name in model files and reports
-    arity: ClassVar[int | None] = 1  # None: any number from one up
-    keeps_quant: ClassVar[bool] = False  # its integers mean the same going in and coming out
-    trained: ClassVar[tuple[str, ...]] = ()  # the fields that training changes
-
-    @abstractmethod
-    def shape(self, *inputs: Shape) -> Shape:
-        """The result's shape. Raises McugenError where the inputs or attributes do not fit."""
-
-    @abstractmethod
-    def forward(self, inputs: Sequence[Array]) -> Array:
-        """The float result, in the inputs' own precision."""
-
-    def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
-        """The forward pass of training."""
-        raise McugenError(f"{self.kind} cannot be trained")
-
-    def integer(self, inputs: Sequence[Array], quants: Sequence[Quant], result: Quant) -> Array:
-        """The integer reference: the bytes that the C must give."""
-        if self.keeps_quant:
-            return self.forward(inputs)
-        raise McugenError(f"{self.kind} has no integer form")
-
-    def check_numbers(self, quants: Sequence[Quant], result: Quant | None) -> None:
-        """Raise McugenError unless the constants suit a float graph (result is None) or these integers."""
-        if result and self.keeps_quant and any(quant != result for quant in quants):
-            raise McugenError("its input and result must have the same scale and zero point")
-
-    def macs(self, result: Shape) -> int:
-        """Multiply-accumulates for one sample, without unconnected maps."""
-        return 0
-
-    @property
-    def keeps_order(self) -> bool:
-        """Whether the largest input of a vector always gives a largest result, in the same place."""
-        return False
+    name: str
+    quant: Quant | None = None  # None: float32
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """One use of an operator. Its result is the tensor that has the node's name."""
+    """One use of an operator. It goes by the name of its first result."""
 
-    name: str  # unique; any text, as it may come from a user's file
     op: Op
     inputs: tuple[str, ...]
-    quant: Quant | None = None  # None in a float graph
+    outputs: tuple[Result, ...]
+
+    @classmethod
+    def of(cls, name: str, op: Op, inputs: Iterable[str], quant: Quant | None = None) -> Self:
+        """A node with one result."""
+        return cls(op, tuple(inputs), (Result(name, quant),))
+
+    @property
+    def name(self) -> str:
+        return self.outputs[0].name
+
+    @property
+    def quant(self) -> Quant | None:
+        return self.outputs[0].quant
 
 
 @dataclass(frozen=True, eq=False)
 class InputScaling:
-    """(value - mean) * gain in float32, before an integer graph's input is quantised.
+    """(value - mean) * gain in float32, before an integer input is quantised.
 
     It gives each column of a table its own range. Both arrays have the input's last axes as their shape.
     """
@@ -97,7 +62,7 @@ class InputScaling:
 
 @dataclass(frozen=True, eq=False)
 class OutputScaling:
-    """real = (integer - zero_point) * scale in float32, in place of the last node's own pair.
+    """real = (integer - zero_point) * scale in float32, in place of the tensor's own pair.
 
     It gives each output of a regression its own range, which need not include 0.
     """
@@ -107,90 +72,181 @@ class OutputScaling:
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
-    """Nodes in running order; the last gives the output. All tensors are float, or all are integers."""
+class Input(Tensor):
+    scaling: InputScaling | None = None
 
-    input_shape: Shape
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class State(Tensor):
+    """A tensor that is kept between calls. Nodes read what it held when the call began."""
+
+    initial: Array  # in its own type; after a reset
+    update: str  # the tensor that it holds from the end of the call on
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    name: str  # what users call it; passes may rename the tensor, but never this
+    tensor: str
+    scaling: OutputScaling | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Nodes are in running order. Each tensor has its own type."""
+
+    inputs: tuple[Input, ...]
     nodes: tuple[Node, ...]
-    input_quant: Quant | None = None
-    input_scaling: InputScaling | None = None
-    output_scaling: OutputScaling | None = None
+    outputs: tuple[Output, ...]
+    states: tuple[State, ...] = ()
+    tensors: dict[str, Tensor] = field(init=False, repr=False)  # in running order
     shapes: dict[str, Shape] = field(init=False, repr=False)
-    quants: dict[str, Quant] = field(init=False, repr=False)  # empty in a float graph
-    by_name: dict[str, Node] = field(init=False, repr=False)
+    quants: dict[str, Quant] = field(init=False, repr=False)  # of the integer tensors
+    by_name: dict[str, Node] = field(init=False, repr=False)  # by each of its results
     readers: dict[str, list[Node]] = field(init=False, repr=False)
+
+    @classmethod
+    def chain(
+        cls, shape: Shape, nodes: Iterable[Node], quant: Quant | None = None, scaling: InputScaling | None = None
+    ) -> Self:
+        """A graph with one input, called INPUT, whose last node gives its one output."""
+        nodes = tuple(nodes)
+        return cls((Input(INPUT, shape, quant, scaling),), nodes, tuple(Output(OUTPUT, n.name) for n in nodes[-1:]))
 
     def __post_init__(self) -> None:
         limits.check("the graph", len(self.nodes), limits.GRAPH_NODES, "nodes")
-        if not self.nodes:
-            raise McugenError("the graph has no layers")
-        object.__setattr__(self, "shapes", {INPUT: _checked("the input", self.input_shape)})
-        object.__setattr__(self, "quants", {INPUT: self.input_quant} if self.input_quant else {})
-        object.__setattr__(self, "by_name", {})
-        object.__setattr__(self, "readers", {INPUT: []})
-        self._check_scaling()
-        elements = 0
+        if not (self.nodes and self.inputs and self.outputs):
+            raise McugenError(f"the graph has no {'layers' if not self.nodes else 'input or no output'}")
+        for index in ("tensors", "shapes", "quants", "by_name", "readers"):
+            object.__setattr__(self, index, {})
+        for tensor in (*self.inputs, *self.states):
+            self._declare(tensor, "the input" if tensor in self.inputs else f"the state {tensor.name!r}")
+        elements = sum(tensor.size for tensor in self.tensors.values())
         for node in self.nodes:
             try:
                 self._add(node)
             except McugenError as error:
                 raise McugenError(f"layer {node.name!r} ({node.op.kind}): {error}") from error
-            elements += self.size(node.name)
+            elements += sum(self.size(result.name) for result in node.outputs)
             limits.check(f"the graph up to layer {node.name!r}", elements, limits.GRAPH_ELEMENTS, "elements")
-        for array in (self.output_scaling.zero_points, self.output_scaling.scales) if self.output_scaling else ():
-            fits = array.shape == self.output_shape[-1:] and self.scores == self.output
-            if not (self.input_quant and fits and np.all(np.isfinite(array))):
-                raise McugenError("the output scaling does not fit the output")
+        self._check_edges()
 
-    def _check_scaling(self) -> None:
-        for array in (self.input_scaling.mean, self.input_scaling.gain) if self.input_scaling else ():
-            fits = array.ndim > 0 and array.shape == self.input_shape[-array.ndim :]
-            if not (self.input_quant and fits and np.all(np.isfinite(array))):
-                raise McugenError("the input scaling does not fit the input")
+    def _declare(self, tensor: Tensor, what: str) -> None:
+        if tensor.name in self.tensors:
+            raise McugenError("its name is taken")
+        if not tensor.shape or min(tensor.shape) < 1:
+            raise McugenError(f"{what} would have the empty shape {shape_text(tensor.shape) or '()'}")
+        limits.check(what, tensor.size, limits.TENSOR_ELEMENTS, "elements")
+        self.tensors[tensor.name], self.shapes[tensor.name], self.readers[tensor.name] = tensor, tensor.shape, []
+        if tensor.quant:
+            self.quants[tensor.name] = tensor.quant
 
     def _add(self, node: Node) -> None:
-        if node.name in self.shapes:
-            raise McugenError("its name is taken")
-        if missing := [name for name in node.inputs if name not in self.shapes]:
+        if missing := [name for name in node.inputs if name not in self.tensors]:
             raise McugenError(f"it reads {missing[0]!r}, which no earlier layer gives")
         expected = max(len(node.inputs), 1) if node.op.arity is None else node.op.arity
         if len(node.inputs) != expected:
             raise McugenError(f"it takes {expected} inputs, not {len(node.inputs)}")
-        if (node.quant is None) != (self.input_quant is None):
-            raise McugenError("float and integer tensors are mixed")
-        self.shapes[node.name] = _checked("its result", node.op.shape(*(self.shapes[name] for name in node.inputs)))
-        node.op.check_numbers([self.quants[name] for name in node.inputs if node.quant], node.quant)
-        if node.quant:
-            self.quants[node.name] = node.quant
-        self.by_name[node.name], self.readers[node.name] = node, []
+        shapes = node.op.shapes(*(self.shapes[name] for name in node.inputs))
+        if len(shapes) != len(node.outputs):
+            raise McugenError(f"it gives {len(shapes)} results, not {len(node.outputs)}")
+        for (name, quant), shape in zip(node.outputs, shapes, strict=True):
+            self._declare(Tensor(name, tuple(map(int, shape)), quant), "its result")
+            self.by_name[name] = node
+        node.op.check_types([self.quants.get(name) for name in node.inputs], [quant for _, quant in node.outputs])
         for name in node.inputs:
             self.readers[name].append(node)
 
+    def _check_edges(self) -> None:
+        if missing := [name for name in self.kept if name not in self.tensors]:
+            raise McugenError(f"no layer gives {missing[0]!r}, which is an output or a state")
+        if len({output.name for output in self.outputs}) < len(self.outputs):
+            raise McugenError("two outputs have the same name")
+        for source in self.inputs:
+            for array in (source.scaling.mean, source.scaling.gain) if source.scaling else ():
+                fits = array.ndim > 0 and array.shape == source.shape[-array.ndim :]
+                if not (source.quant and fits and np.all(np.isfinite(array))):
+                    raise McugenError("the input scaling does not fit the input")
+        for output in self.outputs:
+            tensor = self.tensors[output.tensor]
+            for array in (output.scaling.zero_points, output.scaling.scales) if output.scaling else ():
+                fits = array.shape == tensor.shape[-1:] and self.scores_of(tensor.name) == tensor.name
+                if not (tensor.quant and fits and np.all(np.isfinite(array))):
+                    raise McugenError("the output scaling does not fit the output")
+        for state in self.states:
+            update, initial = self.tensors[state.update], state.initial
+            alike = update.shape == initial.shape == state.shape and update.quant == state.quant
+            if not (alike and initial.dtype == state.dtype and np.all(np.isfinite(initial))):
+                raise McugenError(f"the state {state.name!r} must keep its shape, type and scale from call to call")
+
     @property
-    def output(self) -> str:
-        return self.nodes[-1].name
+    def kept(self) -> list[str]:
+        """The tensors that outlive a call: the outputs, and then the states' updates."""
+        return [output.tensor for output in self.outputs] + [state.update for state in self.states]
+
+    @property
+    def output_tensors(self) -> list[Tensor]:
+        return [self.tensors[output.tensor] for output in self.outputs]
+
+    @property
+    def input_shape(self) -> Shape:
+        """Of one call's inputs as a row."""
+        return row_shape(self.inputs)
 
     @property
     def output_shape(self) -> Shape:
-        return self.shapes[self.output]
+        """Of one call's outputs as a row."""
+        return row_shape(self.output_tensors)
 
     @property
-    def precision(self) -> str:
-        """`float32`, `int8` or `int16`."""
-        if not self.quants:
-            return "float32"
-        return "int16" if any(quant.dtype == "int16" for quant in self.quants.values()) else "int8"
+    def input(self) -> Input:
+        """For work that needs a model with one input."""
+        return _only(self.inputs, "input")
+
+    @property
+    def output(self) -> str:
+        """The output's tensor, for work that needs a model with one output."""
+        return _only(self.outputs, "output").tensor
 
     @property
     def scores(self) -> str:
-        """The tensor that decides the class: the output before any final tanh, softmax or the like."""
-        name = self.output
-        while name != INPUT and (node := self.by_name[name]).op.keeps_order and self._is_one_row(node):
+        return self.scores_of(self.output)
+
+    @property
+    def input_quant(self) -> Quant | None:
+        return self.input.quant
+
+    @property
+    def input_scaling(self) -> InputScaling | None:
+        return self.input.scaling
+
+    @property
+    def output_scaling(self) -> OutputScaling | None:
+        return _only(self.outputs, "output").scaling
+
+    def scores_of(self, name: str) -> str:
+        """The tensor that decides an output's class: the one before any final tanh, softmax or the like."""
+        while (node := self.by_name.get(name)) and node.op.keeps_order and self._is_one_row(node):
             name = node.inputs[0]
         return name
 
     def _is_one_row(self, node: Node) -> bool:
         return node.op.keeps_quant or self.shapes[node.name][-1] == self.size(node.name)
+
+    @property
+    def precision(self) -> str:
+        """`float32`, `int8` or `int16`: the type that does most of the work."""
+        work = {"int8": (0, 0)}  # where there is nothing but bytes
+        for node in self.nodes:
+            result = self.tensors[node.name]
+            dtype = next(
+                (self.tensors[name].dtype for name in (node.name, *node.inputs) if self.tensors[name].dtype != "int32"),
+                "uint8",
+            )
+            if dtype != "uint8":
+                macs, elements = work.get(dtype, (0, 0))
+                work[dtype] = macs + node.op.macs(result.shape), elements + result.size
+        return max(work, key=work.__getitem__)
 
     def size(self, name: str) -> int:
         return math.prod(self.shapes[name])
@@ -198,19 +254,26 @@ class Graph:
     def macs(self) -> int:
         return sum(node.op.macs(self.shapes[node.name]) for node in self.nodes)
 
-    def with_nodes(self, nodes: Iterable[Node]) -> Self:
-        """The same input with other nodes, less those that the last one does not need."""
-        kept: list[Node] = []
-        needed: set[str] = set()
-        for node in reversed(list(nodes)):
-            if not kept or node.name in needed:
-                kept.append(node)
-                needed.update(node.inputs)
-        return replace(self, nodes=tuple(reversed(kept)))
+    def with_nodes(self, nodes: Iterable[Node], outputs: Iterable[Output] | None = None) -> Self:
+        """The same edges, or other outputs, round other nodes; less the nodes and states that no output needs."""
+        nodes, outputs = tuple(nodes), self.outputs if outputs is None else tuple(outputs)
+        sources = {result.name: node.inputs for node in nodes for result in node.outputs}
+        sources |= {state.name: (state.update,) for state in self.states}
+        needed, pending = set[str](), [output.tensor for output in outputs]
+        while pending:
+            if (name := pending.pop()) not in needed:
+                needed.add(name)
+                pending += sources.get(name, ())
+        live = tuple(node for node in nodes if any(result.name in needed for result in node.outputs))
+        return replace(self, nodes=live, outputs=outputs, states=tuple(s for s in self.states if s.name in needed))
+
+    def ending_with(self, nodes: Iterable[Node]) -> Self:
+        """As `with_nodes`, where the last node gives the one output."""
+        nodes = tuple(nodes)
+        return self.with_nodes(nodes, [replace(_only(self.outputs, "output"), tensor=nodes[-1].name)])
 
 
-def _checked(what: str, shape: Shape) -> Shape:
-    if not shape or min(shape) < 1:
-        raise McugenError(f"{what} would have the empty shape {shape_text(shape) or '()'}")
-    limits.check(what, math.prod(shape), limits.TENSOR_ELEMENTS, "elements")
-    return tuple(map(int, shape))
+def _only(edges: Sequence[_Edge], what: str) -> _Edge:
+    if len(edges) > 1:
+        raise McugenError(f"this needs a model with one {what}, but this one has {len(edges)}")
+    return edges[0]

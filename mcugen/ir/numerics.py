@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from mcugen.errors import McugenError
 
 Array = NDArray[Any]
-IntegerType = Literal["uint8", "int8", "int16"]
+IntegerType = Literal["uint8", "int8", "int16", "int32"]
 Rounding = Literal["once", "twice"]
 
 MAX_RIGHT_SHIFT, MAX_LEFT_SHIFT = 31, 30
+SCALES = 1e-45, 3.5e38  # what a float32 holds
 SUM_LIMIT = 1 << 46  # Rescale.apply is exact below this
 
 
@@ -38,7 +39,7 @@ class Quant:
     to_even: bool = False  # real values halfway between two integers, as ONNX rounds them
 
     def __post_init__(self) -> None:
-        if not 0 < self.scale < np.inf or not self.low <= self.zero_point <= self.high:
+        if not SCALES[0] <= self.scale <= SCALES[1] or not self.low <= self.zero_point <= self.high:
             raise McugenError(f"scale {self.scale} with zero point {self.zero_point} is not valid for {self.dtype}")
 
     @property

@@ -71,7 +71,7 @@ def scale_columns(scaled: Scaled, natural: Array) -> Scaled:
         return scaled
     spans = high - low
     middle, radius = (low + high) / 2, np.where(spans > 0, spans / 2, np.maximum(np.abs(high), spans.max() / 2))
-    undo = Node("_" * (1 + max(map(len, graph.shapes))), Affine(radius, middle), (INPUT,))
+    undo = Node.of("_" * (1 + max(map(len, graph.shapes))), Affine(radius, middle), (INPUT,))
     nodes = [replace(node, inputs=tuple(undo.name if s == INPUT else s for s in node.inputs)) for node in graph.nodes]
     fold = functools.partial(affines.fold_forward, largest_offset=np.inf)
     folded = run_passes(graph.with_nodes([undo, *nodes]), (fold, *TIDY))

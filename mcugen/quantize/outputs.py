@@ -27,7 +27,7 @@ class Centered:
         scales = quant.scale * self.radius
         zero_points = quant.zero_point - self.middle / scales
         scaling = OutputScaling(zero_points.astype(np.float32), scales.astype(np.float32))
-        return replace(integers, output_scaling=scaling)
+        return replace(integers, outputs=(replace(integers.outputs[0], scaling=scaling),))
 
 
 def center_outputs(graph: Graph, natural: Array) -> Centered | None:
@@ -45,5 +45,5 @@ def center_outputs(graph: Graph, natural: Array) -> Centered | None:
     if not are_unlike(low, high):
         return None
     middle, radius = (low + high) / 2, np.where(high > low, high - low, (high - low).max()) / 2
-    node = Node("_" * (1 + max(map(len, graph.shapes))), Affine(1 / radius, -middle / radius), (graph.output,))
-    return Centered(graph.with_nodes([*graph.nodes, node]), middle, radius)
+    node = Node.of("_" * (1 + max(map(len, graph.shapes))), Affine(1 / radius, -middle / radius), (graph.output,))
+    return Centered(graph.ending_with([*graph.nodes, node]), middle, radius)

@@ -39,7 +39,7 @@ def free_fixed_scales(graph: Graph, takes_bytes: bool) -> Graph:
                     while name in names:
                         name += "_"
                     names.add(converted.setdefault(source, name))
-                    nodes.append(Node(name, Activation("identity"), (source,)))
+                    nodes.append(Node.of(name, Activation("identity"), (source,)))
             node = replace(node, inputs=tuple(converted[name] if name in sources else name for name in node.inputs))
         if isinstance(node.op, Softmax):
             fixed[node.name] = (0.0, 0.0)

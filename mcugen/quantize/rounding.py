@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.ir import interpreter
-from mcugen.ir.graph import Graph, Op
+from mcugen.ir.graph import Graph
 from mcugen.ir.numerics import Array
+from mcugen.ir.op import Op
 from mcugen.ir.ops import Conv, Dense
 
 WIDEST_FILTER = 1024  # weights; the work grows with the square

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcugen.ir import interpreter
-from mcugen.ir.graph import Graph, Op, Shape
+from mcugen.ir.graph import Graph
 from mcugen.ir.numerics import Array
+from mcugen.ir.op import Op
 from mcugen.ir.ops import Activation, Linear, Softmax
+from mcugen.ir.tensor import Shape
 
 TOLERANCE = 1e-4  # of the largest magnitude in one sample's tensor
 EPSILON = 2.0**-23  # of float32

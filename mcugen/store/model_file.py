@@ -16,13 +16,14 @@ import numpy as np
 from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.files import PathLike, write_whole
-from mcugen.ir.graph import Graph, InputScaling, Node, OutputScaling, Shape
+from mcugen.ir.graph import Graph, Input, Node, Output, Result, State
 from mcugen.ir.model import Model, Samples, Task
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.ops import OPERATORS
 from mcugen.ir.reading import Reading
+from mcugen.store.migrations import model_1_to_2
 
-FORMAT, VERSION = "mcugen model", 1
+FORMAT, VERSION = "mcugen model", 2
 DESCRIPTION = "model.json"
 ATTRIBUTE_LIMIT = (1 << 31) - 1  # of a size, stride or the like
 
@@ -49,6 +50,7 @@ class _Layer(msgspec.Struct, forbid_unknown_fields=True):
     inputs: tuple[str, ...]
     quant: Quant | None
     attributes: dict[str, Any]  # the operator's dataclass fields
+    further: tuple[Result, ...] = ()  # the results after the first
 
 
 class _Description(msgspec.Struct, forbid_unknown_fields=True):
@@ -58,15 +60,14 @@ class _Description(msgspec.Struct, forbid_unknown_fields=True):
     classes: tuple[str, ...]
     takes_bytes: bool
     channels_first: bool
-    input_shape: Shape
-    input_quant: Quant | None
-    input_scaling: InputScaling | None
+    inputs: tuple[Input, ...]
+    outputs: tuple[Output, ...]
+    states: tuple[State, ...]
     layers: list[_Layer]
     calibration: Samples | None
     reading: Reading
     training: dict[str, Any]
     checkpoint: dict[str, Array] = {}
-    output_scaling: OutputScaling | None = None
 
 
 _MODEL_FIELDS = [field.name for field in dataclasses.fields(Model) if field.name != "graph"]
@@ -110,14 +111,13 @@ def _describe(model: Model) -> _Description:
         if node.op.kind not in OPERATORS:
             raise McugenError(f"layer {node.name!r} ({node.op.kind}) exists only in training and cannot be saved")
         attributes = {name: getattr(node.op, name) for name in _attribute_names(type(node.op))}
-        layers.append(_Layer(node.name, node.op.kind, node.inputs, node.quant, attributes))
+        layers.append(_Layer(node.name, node.op.kind, node.inputs, node.quant, attributes, node.outputs[1:]))
     return _Description(
         format=FORMAT,
         version=VERSION,
-        input_shape=graph.input_shape,
-        input_quant=graph.input_quant,
-        input_scaling=graph.input_scaling,
-        output_scaling=graph.output_scaling,
+        inputs=graph.inputs,
+        outputs=graph.outputs,
+        states=graph.states,
         layers=layers,
         **{name: getattr(model, name) for name in _MODEL_FIELDS},
     )
@@ -167,11 +167,12 @@ class _Reader:
         raw = json.loads(self._member(DESCRIPTION))
         if not isinstance(raw, dict) or raw.get("format") != FORMAT or not isinstance(raw.get("version"), int):
             raise ValueError("its description names no format and version")
+        raw = model_1_to_2(raw) if raw["version"] == 1 else raw
         if raw["version"] != VERSION:
             raise McugenError(f"it has format version {raw['version']}, and this mcugen reads {VERSION}: update mcugen")
         found = msgspec.convert(raw, _Description, dec_hook=self._array)
         nodes = tuple(map(self._node, found.layers))
-        graph = Graph(found.input_shape, nodes, found.input_quant, found.input_scaling, found.output_scaling)
+        graph = Graph(found.inputs, nodes, found.outputs, found.states)
         return Model(graph, **{name: getattr(found, name) for name in _MODEL_FIELDS})
 
     def _node(self, layer: _Layer) -> Node:
@@ -183,7 +184,7 @@ class _Reader:
         if _largest_integer(layer.attributes) > ATTRIBUTE_LIMIT:
             raise McugenError(f"layer {layer.name!r} has an attribute past {ATTRIBUTE_LIMIT:,}")
         op = msgspec.convert(layer.attributes, operator, dec_hook=self._array)
-        return Node(layer.name, op, layer.inputs, layer.quant)
+        return Node(op, layer.inputs, (Result(layer.name, layer.quant), *layer.further))
 
     def _member(self, name: str) -> bytes:
         """Each is read once and no further than its stated size, which bounds the memory."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mcugen.ir.graph import Shape
 from mcugen.ir.numerics import Array
+from mcugen.ir.tensor import Shape
 from mcugen.train.recipe import Augment
 
 BANK_PIXELS = 1 << 19

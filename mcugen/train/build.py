@@ -9,11 +9,13 @@ import numpy as np
 from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.ir import ops
-from mcugen.ir.graph import INPUT, Graph, Node, Op, Shape, shape_text
+from mcugen.ir.graph import INPUT, Graph, Node
 from mcugen.ir.numerics import Array
+from mcugen.ir.op import Op
 from mcugen.ir.ops.batch_norm import BatchNorm
 from mcugen.ir.ops.dropout import Dropout
-from mcugen.ir.ops.window import Pair
+from mcugen.ir.tensor import Shape, shape_text
+from mcugen.ir.window import Pair
 from mcugen.train import architecture as spec
 
 LEAKY_SLOPE = 0.1
@@ -39,7 +41,7 @@ def build_graph(architecture: spec.Architecture, shape: Shape, outputs: int, see
             builder.add_layer(name, layer, is_last=number == len(architecture.layers))
         except McugenError as error:
             raise McugenError(f"{architecture.name}: layer {name!r} ({layer.type}): {error}") from error
-    graph = Graph(shape, tuple(builder.nodes))
+    graph = Graph.chain(shape, tuple(builder.nodes))
     if unused := [node.name for node in graph.nodes[:-1] if not graph.readers[node.name]]:
         raise McugenError(
             f"{architecture.name}: no later layer reads {unused[0]!r}: remove it, or name it in `input` or `with`"
@@ -119,7 +121,7 @@ class _Builder:
         inputs = (self.tip, *others)
         self.shapes[name] = op.shape(*(self.shapes[source] for source in inputs))
         limits.check("its result", math.prod(self.shapes[name]), limits.TENSOR_ELEMENTS, "elements")
-        self.nodes.append(Node(name, op, inputs))
+        self.nodes.append(Node.of(name, op, inputs))
         self.tip = name
 
     def _flatten(self, name: str) -> None:

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from mcugen.errors import UsageError
 from mcugen.ir import ops
-from mcugen.ir.graph import Graph, Node, shape_text
+from mcugen.ir.graph import Graph, Node
+from mcugen.ir.tensor import shape_text
 from mcugen.train.network import frozen
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from mcugen.ir import ops
-from mcugen.ir.graph import INPUT, Graph, Node, Op, Trace
+from mcugen.ir.graph import INPUT, Graph, Node
 from mcugen.ir.numerics import Array
+from mcugen.ir.op import Op, Trace
 from mcugen.ir.ops.batch_norm import BatchNorm
 from mcugen.ir.ops.dropout import Dropout
 from mcugen.train.low_bits import round_weights
@@ -36,7 +37,7 @@ class Network:
         self._rounded: list[tuple[Array, ops.Linear]] = []
         self.graph = replace(graph, nodes=tuple(replace(node, op=self._adopt(node.op)) for node in graph.nodes))
         self.output = output
-        self._nodes = pools_first(self.graph.with_nodes(self.graph.nodes[: list(graph.by_name).index(output) + 1]))
+        self._nodes = pools_first(self.graph.ending_with(self.graph.nodes[: list(graph.by_name).index(output) + 1]))
         self._learning: set[str] = set()  # the tensors that depend on a parameter
         for node in self._nodes:
             if node.op.trained or self._learning.intersection(node.inputs):
@@ -101,5 +102,5 @@ def frozen(graph: Graph) -> Graph:
             aliases[node.name] = inputs[0]
         else:
             op = node.op.frozen() if isinstance(node.op, BatchNorm) else copy.deepcopy(node.op)
-            nodes.append(Node(node.name, op, inputs))
-    return graph.with_nodes(nodes)
+            nodes.append(Node.of(node.name, op, inputs))
+    return graph.ending_with(nodes)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcugen.ir import ops
-from mcugen.ir.graph import Graph, Node, Op, Trace
+from mcugen.ir.graph import Graph, Node
 from mcugen.ir.numerics import Array
+from mcugen.ir.op import Op, Trace
 from mcugen.ir.ops.linear import trace_bias
 
 

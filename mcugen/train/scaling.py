@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen.ir.graph import INPUT, Graph, Node, Op
+from mcugen.ir.graph import INPUT, Graph, Node
 from mcugen.ir.numerics import Array
+from mcugen.ir.op import Op
 from mcugen.ir.ops import Affine
 from mcugen.train.architecture import Scaling
 
@@ -53,10 +54,10 @@ def in_natural_units(graph: Graph, inputs: Scaler, targets: Scaler | None) -> Gr
         nodes.append(replace(node, inputs=tuple(first.name if name == INPUT else name for name in node.inputs)))
     if targets:
         nodes.append(_node(graph, "target_scaling", targets.undo(), graph.output))
-    return graph.with_nodes(nodes)
+    return graph.ending_with(nodes)
 
 
 def _node(graph: Graph, name: str, op: Op, source: str) -> Node:
     while name in graph.by_name:
         name += "_"
-    return Node(name, op, (source,))
+    return Node.of(name, op, (source,))

@@ -77,7 +77,7 @@ def test_filter_counts_around_tiles_and_batches(batch, choose):
 def test_runs_and_sums_at_their_limits(length, weights, sum_bytes, choose):
     graph = Builder((length,), seed=3, input_type="uint8").dense(4, weights=weights).graph()
     op = replace(graph.nodes[0].op, bias=np.zeros(4, np.int64), rescale=Rescale.of([1.1e-5, 1.3e-5, 2e-5, 3e-6]))
-    graph = graph.with_nodes([replace(graph.nodes[0], op=op, quant=Quant("int8", 1.0, 0))])
+    graph = graph.ending_with([Node.of(graph.nodes[0].name, op, graph.nodes[0].inputs, Quant("int8", 1.0, 0))])
     choose(lambda step: step.parameters["tile"].sum_bytes == sum_bytes)
     exact(graph, trace=False)
 
@@ -113,7 +113,7 @@ def rescaling_graph(factors, rounding, zero_point):
     weight = np.resize(np.array([1, -1, 6], np.int8), (len(factors), 1))
     bias = np.resize(np.array([-128, 0, -765]), len(factors))
     op = ops.Dense(weight=weight, bias=bias, rescale=Rescale.of(factors, rounding))
-    return Graph((1,), (Node("fc", op, (INPUT,), Quant("int8", 1.0, zero_point)),), Quant("uint8", 1.0, 0))
+    return Graph.chain((1,), (Node.of("fc", op, (INPUT,), Quant("int8", 1.0, zero_point)),), Quant("uint8", 1.0, 0))
 
 
 @pytest.mark.parametrize(

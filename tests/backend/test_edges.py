@@ -35,8 +35,8 @@ def extremes(shape):
 
 def assert_exact_at_extremes(shape, ops, cpu):
     names = [INPUT, *(op.kind for op in ops)]
-    nodes = tuple(Node(op.kind, op, (source,), RESULT) for op, source in zip(ops, names, strict=False))
-    return assert_exact(Graph(shape, nodes, BYTES), cpu, inputs=extremes(shape), trace=False)
+    nodes = tuple(Node.of(op.kind, op, (source,), RESULT) for op, source in zip(ops, names, strict=False))
+    return assert_exact(Graph.chain(shape, nodes, BYTES), cpu, inputs=extremes(shape), trace=False)
 
 
 @pytest.mark.parametrize("past", [0, 1])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mcugen.backend import Options, compile_graph
 from mcugen.backend.lower.prune import prune
-from mcugen.backend.lower.upright import upright
+from mcugen.backend.lower.time_as_rows import with_time_as_rows
 from mcugen.backend.plan.turns import in_laps
 from mcugen.errors import McugenError
 from mcugen.ir import interpreter
@@ -93,7 +93,7 @@ def test_standing_a_signal_on_end_keeps_its_meaning(precision):
     net.constant((1, 23, 1)).multiply(signal)
     graph = net.concat([net.last, signal], axis=1).conv(5, (1, 4), dilation=(1, 2)).dense(3).graph()
     inputs = probe_inputs(Model(graph), 8)
-    standing = interpreter.run(upright(graph), inputs.swapaxes(1, 2))[0]
+    standing = interpreter.run(with_time_as_rows(graph), inputs.swapaxes(1, 2))[0]
     np.testing.assert_allclose(standing, interpreter.run(graph, inputs)[0], atol=1e-4)
 
 
@@ -156,7 +156,7 @@ def test_samples_decide_whether_zeros_are_skipped():
 
 def test_low_bit_weights_stay_packed():
     graph = Builder((256,), seed=8).dense(64, weights="2-bit").graph()
-    graph = Graph(graph.input_shape, tuple(map(with_two_bits, graph.nodes)), graph.input_quant)
+    graph = Graph.chain(graph.input_shape, tuple(map(with_two_bits, graph.nodes)), graph.input_quant)
     assert all(compile_graph(graph, Options(cpu)).plan.constant_bytes < 256 * 64 // 3 for cpu in ("cortex-m4", "avr"))
 
 
@@ -165,6 +165,6 @@ def with_two_bits(node):
 
 
 def test_only_what_the_model_uses_is_emitted():
-    graph = Graph((4, 4, 1), (Node("pool", MaxPool(Window((2, 2), (2, 2))), ("input",)),))
+    graph = Graph.chain((4, 4, 1), (Node.of("pool", MaxPool(Window((2, 2), (2, 2))), ("input",)),))
     source = generate(graph, "cortex-m4").files["nerve.c"].decode()
     assert not any(word in source for word in ("rescale", "clamp", "ASSEMBLY", "tanh"))

@@ -24,12 +24,12 @@ def perceptron(*sizes):
     nodes, source = [], INPUT
     for number, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
         if number:
-            nodes.append(Node(f"relu{number}", Clip(), (nodes[-1].name,)))
+            nodes.append(Node.of(f"relu{number}", Clip(), (nodes[-1].name,)))
             source = nodes[-1].name
         weight = random.normal(0, inputs**-0.5, (outputs, inputs)).astype(np.float32)
-        nodes.append(Node(f"dense{number}", Dense(weight=weight, bias=np.zeros(outputs, np.float32)), (source,)))
+        nodes.append(Node.of(f"dense{number}", Dense(weight=weight, bias=np.zeros(outputs, np.float32)), (source,)))
     samples = Samples(random.integers(0, 256, (16, sizes[0]), np.uint8))
-    return Model(Graph(sizes[:1], tuple(nodes)), takes_bytes=True, calibration=samples)
+    return Model(Graph.chain(sizes[:1], tuple(nodes)), takes_bytes=True, calibration=samples)
 
 
 @pytest.fixture(scope="session")

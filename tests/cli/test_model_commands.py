@@ -75,7 +75,7 @@ def test_regression():
 
 def test_one_sigmoid_output_is_scored_as_two_classes():
     model = model_of((1,), 1)
-    graph = model.graph.with_nodes([*model.graph.nodes, Node("p", Activation("sigmoid"), ("out",))])
+    graph = model.graph.ending_with([*model.graph.nodes, Node.of("p", Activation("sigmoid"), ("out",))])
     samples = mcugen.Samples(np.array([[-2.0], [3], [1], [4]]), np.array([0, 1, 0, 1]))
     assert mcugen.evaluate(replace(model, graph=graph), samples).accuracy == 0.75
 

@@ -36,7 +36,9 @@ def model_of(shape, outputs=3, **fields):
     """A float model whose outputs are its first inputs."""
     size = int(np.prod(shape))
     dense = Dense(weight=np.eye(outputs, size, dtype=np.float32), bias=np.zeros(outputs, np.float32))
-    return Model(Graph(shape, (Node("flat", Reshape((size,)), (INPUT,)), Node("out", dense, ("flat",)))), **fields)
+    return Model(
+        Graph.chain(shape, (Node.of("flat", Reshape((size,)), (INPUT,)), Node.of("out", dense, ("flat",)))), **fields
+    )
 
 
 def model_for(dataset):

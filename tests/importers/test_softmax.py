@@ -14,7 +14,7 @@ from tests.support import assert_exact
 
 def softmax_graph(shape, op, source=None, result=None):
     result = result or (source and (MICRO_RESULTS[op.log] if op.micro else op.result_quant(source, shape[-1])))
-    return Graph(shape, (Node("softmax", op, (INPUT,), result),), source)
+    return Graph.chain(shape, (Node.of("softmax", op, (INPUT,), result),), source)
 
 
 def rows(source, shape, count=40):
@@ -69,11 +69,11 @@ def test_the_c_gives_the_reference_on_small_cpus(case, cpu):
 def test_the_c_works_between_other_layers():
     source, inner = Quant("int8", 0.05, 0), MICRO_RESULTS[False]
     nodes = (
-        Node("before", Activation("hard_swish").tabulated(source, source), (INPUT,), source),
-        Node("softmax", Softmax(), ("before",), inner),
-        Node("after", Activation("tanh").tabulated(inner, inner), ("softmax",), inner),
+        Node.of("before", Activation("hard_swish").tabulated(source, source), (INPUT,), source),
+        Node.of("softmax", Softmax(), ("before",), inner),
+        Node.of("after", Activation("tanh").tabulated(inner, inner), ("softmax",), inner),
     )
-    assert_exact(Graph((3, 2, 600), nodes, source), on=("host",), sanitize=True, inputs=rows(source, (3, 2, 600)))
+    assert_exact(Graph.chain((3, 2, 600), nodes, source), on=("host",), sanitize=True, inputs=rows(source, (3, 2, 600)))
 
 
 def test_micro_rounding_needs_micros_result():

@@ -25,7 +25,9 @@ INPUTS = np.random.default_rng(0).standard_normal((4, 9, 8, 3)).astype(np.float3
 def full_model(precision="int8"):
     graph = every_operator(precision)
     if precision != "float32":
-        graph = replace(graph, input_scaling=InputScaling(np.float32([1, 0, -1]), np.float32([0.5, 1, 2])))
+        graph = replace(
+            graph, inputs=(replace(graph.input, scaling=InputScaling(np.float32([1, 0, -1]), np.float32([0.5, 1, 2]))),)
+        )
     return Model(
         graph,
         "classification",
@@ -133,8 +135,8 @@ def test_version_1_still_loads(file, expected):
 
 
 def test_a_newer_version_is_refused_by_name(editor):
-    editor.description.update(version=2, something="new")
-    assert "format version 2" in refusal(editor.write())
+    editor.description.update(version=3, something="new")
+    assert "format version 3" in refusal(editor.write())
 
 
 def test_an_unknown_operator_or_attribute_is_refused_by_name(editor):
@@ -195,8 +197,8 @@ def test_one_array_cannot_stand_for_many(editor):
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("input_shape", [1 << 20, 1 << 20, 3], "the limit is"),
-        ("input_shape", "big", "input_shape"),
+        ("inputs", [{"name": "input", "shape": [1 << 20, 1 << 20, 3]}], "the limit is"),
+        ("inputs", [{"name": "input", "shape": "big"}], "shape"),
         ("takes_bytes", 1, "takes_bytes"),
         ("task", "poetry", "task"),
         ("classes", ["one"], "1 class names"),
@@ -210,7 +212,7 @@ def test_wrong_values(editor, key, value, cause):
 
 def test_a_small_file_cannot_describe_endless_work(tmp_path):
     editor = Editor(tmp_path / "m.npz", Model(chain((1,), **{f"n{at}": ops.Clip() for at in range(4000)})))
-    editor.description["input_shape"] = [1 << 24]
+    editor.description["inputs"][0]["shape"] = [1 << 24]
     assert "the limit is" in refusal(editor.write())
 
 

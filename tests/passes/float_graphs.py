@@ -13,7 +13,7 @@ from mcugen.ir.graph import INPUT, Graph, Node
 def chain(shape, **steps):
     """A graph in which each named operator reads the one before."""
     sources = [INPUT, *steps]
-    return Graph(shape, tuple(Node(name, op, (sources[at],)) for at, (name, op) in enumerate(steps.items())))
+    return Graph.chain(shape, tuple(Node.of(name, op, (sources[at],)) for at, (name, op) in enumerate(steps.items())))
 
 
 def floats(random, *shape, size=1.0):
@@ -57,8 +57,8 @@ class _Grower:
         return self.graph.output_shape
 
     def append(self, op, *inputs):
-        node = Node(f"n{len(self.graph.nodes)}", op, inputs if op.arity == 0 else inputs or (self.graph.output,))
-        self.graph = Graph(self.graph.input_shape, (*self.graph.nodes, node))
+        node = Node.of(f"n{len(self.graph.nodes)}", op, inputs if op.arity == 0 else inputs or (self.graph.output,))
+        self.graph = Graph.chain(self.graph.input_shape, (*self.graph.nodes, node))
         return node.name
 
     def window(self):

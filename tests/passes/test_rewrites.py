@@ -86,7 +86,7 @@ def test_a_channels_first_residual_net_keeps_only_its_first_transpose(random):
         ("sum", ops.Add(), "out2", "relu"), ("joined", ops.Concat(0), "sum", "relu"),
         ("flat", ops.Reshape((120,)), "joined"), ("scores", dense(random, 120, 4), "flat"),
     ]  # fmt: skip
-    graph = Graph((2, 4, 5), tuple(Node(name, op, tuple(inputs)) for name, op, *inputs in steps))
+    graph = Graph.chain((2, 4, 5), tuple(Node.of(name, op, tuple(inputs)) for name, op, *inputs in steps))
     assert kinds(simplified(graph)) == ["transpose", "conv", "clip", "conv", "add", "concat", "reshape", "dense"]
 
 
@@ -111,7 +111,7 @@ def test_a_dense_layer_absorbs_the_transposes_of_joined_branches(random):
         ("c", conv(random, 2, 3, (2, 2)), INPUT), ("b", TO_FIRST, "c"), ("flat_b", ops.Reshape((18,)), "b"),
         ("joined", ops.Concat(0), "flat_a", "flat_b"), ("scores", dense(random, 42, 4), "joined"),
     ]  # fmt: skip
-    graph = Graph((3, 4, 2), tuple(Node(name, op, tuple(inputs)) for name, op, *inputs in steps))
+    graph = Graph.chain((3, 4, 2), tuple(Node.of(name, op, tuple(inputs)) for name, op, *inputs in steps))
     assert "transpose" not in kinds(simplified(graph))
 
 

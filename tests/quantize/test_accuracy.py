@@ -61,12 +61,12 @@ def test_depthwise_channels_a_thousand_times_apart(random, clip, monkeypatch):
 
 def branches(random, join, small, last):
     nodes = (
-        Node("large", dense(random, 6, 8), (INPUT,)),
-        Node("small", dense(random, 6, 8).scaled(np.full(8, small)), (INPUT,)),
-        Node("join", join, ("large", "small")),
-        Node("out", last, ("join",)),
+        Node.of("large", dense(random, 6, 8), (INPUT,)),
+        Node.of("small", dense(random, 6, 8).scaled(np.full(8, small)), (INPUT,)),
+        Node.of("join", join, ("large", "small")),
+        Node.of("out", last, ("join",)),
     )
-    return Graph((6,), nodes)
+    return Graph.chain((6,), nodes)
 
 
 @pytest.mark.parametrize("small", [1e-3, 0.05, 1e3])
@@ -76,12 +76,12 @@ def test_a_residual_sum_of_unlike_ranges(random, small):
 
 def test_unlike_channels_along_a_residual_path(random):
     nodes = (
-        Node("stem", dense(random, 6, 8).scaled(UNLIKE), (INPUT,)),
-        Node("block", undoing(dense(random, 8, 8), UNLIKE).scaled(UNLIKE), ("stem",)),
-        Node("sum", ops.Add(), ("stem", "block")),
-        Node("out", undoing(dense(random, 8, 3), UNLIKE), ("sum",)),
+        Node.of("stem", dense(random, 6, 8).scaled(UNLIKE), (INPUT,)),
+        Node.of("block", undoing(dense(random, 8, 8), UNLIKE).scaled(UNLIKE), ("stem",)),
+        Node.of("sum", ops.Add(), ("stem", "block")),
+        Node.of("out", undoing(dense(random, 8, 3), UNLIKE), ("sum",)),
     )
-    assert error_on_new_inputs(Graph((6,), nodes), random) < 0.05
+    assert error_on_new_inputs(Graph.chain((6,), nodes), random) < 0.05
 
 
 def test_joined_branches_of_unlike_ranges(random):
@@ -177,14 +177,14 @@ def test_int16_is_far_finer_than_int8(random):
 
 def test_the_layer_that_loses_most_is_named(random):
     nodes = (
-        Node("faint", dense(random, 6, 8), (INPUT,)),
-        Node("loud", dense(random, 6, 8).scaled(np.full(8, 300.0)), (INPUT,)),
-        Node("sum", ops.Add(), ("loud", "faint")),
-        Node("difference", ops.Add(subtract=True), ("sum", "loud")),
-        Node("relu", ops.Clip(), ("difference",)),
-        Node("out", dense(random, 8, 3), ("relu",)),
+        Node.of("faint", dense(random, 6, 8), (INPUT,)),
+        Node.of("loud", dense(random, 6, 8).scaled(np.full(8, 300.0)), (INPUT,)),
+        Node.of("sum", ops.Add(), ("loud", "faint")),
+        Node.of("difference", ops.Add(subtract=True), ("sum", "loud")),
+        Node.of("relu", ops.Clip(), ("difference",)),
+        Node.of("out", dense(random, 8, 3), ("relu",)),
     )
-    errors = quantize(Model(Graph((6,), nodes)), floats(random, 200, 6), "int8").layer_errors
+    errors = quantize(Model(Graph.chain((6,), nodes)), floats(random, 200, 6), "int8").layer_errors
     assert [layer.name for layer in errors] == [INPUT, "faint", "loud", "sum", "difference", "out"]
     assert max(errors, key=lambda layer: layer.added).name == "difference"
 

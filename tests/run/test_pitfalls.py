@@ -73,7 +73,7 @@ def test_names_of_layers_and_classes_stay_text():
     hostile = ["*/ #error", "/* \\", "a\n#error", "??/", "ü\"'%s{{ x }}", "int\u202e°C", "", "_"]
     graph = small_cnn()
     names = {"input": "input"} | {node.name: hostile[index] for index, node in enumerate(graph.nodes)}
-    nodes = [Node(names[each.name], each.op, tuple(map(names.get, each.inputs)), each.quant) for each in graph.nodes]
+    nodes = [Node.of(names[each.name], each.op, tuple(map(names.get, each.inputs)), each.quant) for each in graph.nodes]
     renamed = dataclasses.replace(graph, nodes=tuple(nodes))
     assert_code_exact(generate(renamed, classes=tuple(hostile[:5])), ["host"])
 

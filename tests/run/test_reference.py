@@ -9,8 +9,8 @@ from mcugen.runners.reference import Reference
 
 def dense(weight, inputs):
     weight = np.array(weight, np.float32)
-    node = Node("sums", ops.Dense(weight=weight, bias=np.zeros(len(weight), np.float32)), (INPUT,))
-    return Reference(Graph(weight.shape[1:], (node,)), np.array([inputs], np.float32))
+    node = Node.of("sums", ops.Dense(weight=weight, bias=np.zeros(len(weight), np.float32)), (INPUT,))
+    return Reference(Graph.chain(weight.shape[1:], (node,)), np.array([inputs], np.float32))
 
 
 def differs(reference, found):

@@ -17,8 +17,10 @@ from mcugen.backend.kernels import (
     softmax,
     sparse,
 )
+from mcugen.backend.lower.stages import Abilities
 from mcugen.backend.step import Job, Step
 from mcugen.errors import McugenError
+from mcugen.ir.op import Op
 from mcugen.ir.ops import (
     Activation,
     Add,
@@ -29,11 +31,12 @@ from mcugen.ir.ops import (
     MaxPool,
     Multiply,
     Pad,
+    Reshape,
     Softmax,
-    Transpose,
 )
 from mcugen.targets.target import Target
 
+WITH_EPILOGUE = Abilities(epilogue=True)
 UNPACKED_BYTES = 128  # that a small layer may take beyond its packed weights
 
 
@@ -43,6 +46,7 @@ class Kernel:
     operators: tuple[type, ...]
     suits: Callable[[Target], bool]
     offer: Callable[[Job], Iterable[Step]]
+    abilities: Abilities = WITH_EPILOGUE
 
 
 KERNELS = [
@@ -56,9 +60,14 @@ KERNELS = [
     Kernel("pool", (MaxPool, AveragePool), lambda _: True, pool.offer),
     Kernel("elementwise", (Activation, Clip), lambda _: True, elementwise.offer),
     Kernel("binary", (Add, Multiply), lambda _: True, binary.offer),
-    Kernel("softmax", (Softmax,), lambda _: True, softmax.offer),
-    Kernel("moves", (Concat, Pad, Transpose), lambda _: True, moves.offer),
+    Kernel("softmax", (Softmax,), lambda _: True, softmax.offer, Abilities()),
+    Kernel("moves", (Concat, Pad, Reshape), lambda _: True, moves.offer, Abilities(strides=True)),
 ]
+
+
+def abilities(op: Op) -> Abilities:
+    """The kernels of one operator agree on these."""
+    return next((kernel.abilities for kernel in KERNELS if isinstance(op, kernel.operators)), Abilities())
 
 
 def candidates(job: Job) -> list[Step]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mcugen.ir.graph import Shape
+from mcugen.ir.tensor import Shape
 
 
 class Loop(NamedTuple):

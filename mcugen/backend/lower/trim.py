@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
-from mcugen.ir.graph import Graph, Node, Shape
-from mcugen.ir.ops import AveragePool, Conv, MaxPool, Window
+from mcugen.ir.graph import Graph, Node
+from mcugen.ir.op import Windowed
+from mcugen.ir.ops import Window
+from mcugen.ir.tensor import Shape
 
 
 def trim(graph: Graph) -> Graph:
@@ -12,7 +14,7 @@ def trim(graph: Graph) -> Graph:
 
 def _trimmed(graph: Graph, node: Node) -> Node:
     op = node.op
-    if not isinstance(op, Conv | MaxPool | AveragePool) or (isinstance(op, AveragePool) and any(op.counted)):
+    if not isinstance(op, Windowed):
         return node
     source = graph.shapes[node.inputs[0]]
     (rows, above), (columns, beside) = (_along(op.window, source, axis) for axis in (0, 1))
@@ -21,9 +23,7 @@ def _trimmed(graph: Graph, node: Node) -> Node:
     window = replace(op.window, size=(len(rows), len(columns)), padding=(*above, *beside))
     if window == op.window or window.placements(source) != op.window.placements(source):
         return node
-    if isinstance(op, Conv):
-        op = replace(op, weight=op.weight[:, rows.start : rows.stop, columns.start : columns.stop])
-    return replace(node, op=replace(op, window=window))
+    return replace(node, op=op.cropped(window, rows, columns))
 
 
 def _along(window: Window, source: Shape, axis: int) -> tuple[range, tuple[int, int]]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcugen.backend.lower.fuse import Stage
 from mcugen.ir import interpreter
-from mcugen.ir.graph import INPUT, Graph
+from mcugen.ir.graph import Graph
 from mcugen.ir.numerics import Array
 
 MOST_SAMPLES = 16
@@ -19,7 +19,7 @@ def live_shares(graph: Graph, stages: list[Stage], inputs: Array | None) -> list
         return [_assumed(stage) for stage in stages]
     shares = {}
     for name, tensor in interpreter.walk(graph, inputs[:: -(-len(inputs) // MOST_SAMPLES)]):
-        live = float(np.mean(tensor != (graph.quants[name].zero_point if graph.quants else 0)))
+        live = float(np.mean(tensor != (graph.quants[name].zero_point if name in graph.quants else 0)))
         shares[name] = live + (1 - live) * WORST_CASE_WEIGHT
     return [shares.get(stage.nodes[0].inputs[0], 1) for stage in stages]
 
@@ -27,4 +27,4 @@ def live_shares(graph: Graph, stages: list[Stage], inputs: Array | None) -> list
 def _assumed(stage: Stage) -> float:
     if stage.output.size == stage.output.channels:
         return VECTOR_SHARE
-    return INPUT_MAP_SHARE if stage.inputs[0].storage.name == INPUT else MAP_SHARE
+    return INPUT_MAP_SHARE if stage.inputs[0].storage.home == "input" else MAP_SHARE

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcugen.errors import McugenError
-from mcugen.importers.builder import Tensor
+from mcugen.importers.builder import Operand
 from mcugen.importers.call import Operands
 
 
@@ -37,4 +37,4 @@ class Call(Operands):
         return float(self.constant(index).item() if self.has(index) else self.get(name, default))
 
 
-Handler = Callable[[Call], Tensor]
+Handler = Callable[[Call], Operand]

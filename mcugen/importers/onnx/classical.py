@@ -7,7 +7,7 @@ import numpy as np
 
 from mcugen.errors import McugenError
 from mcugen.importers import layers
-from mcugen.importers.builder import Fixed, Tensor, Value
+from mcugen.importers.builder import Computed, Fixed, Operand
 from mcugen.importers.onnx.call import Call, Handler
 from mcugen.ir.ops import Activation, Dense, Softmax
 
@@ -25,19 +25,19 @@ def class_names(labels: Iterable[object]) -> tuple[str, ...]:
     return tuple(label.decode(errors="replace") if isinstance(label, bytes) else str(label) for label in labels)
 
 
-def follow_label(kind: str, inputs: Sequence[Tensor | Label | None]) -> Label:
+def follow_label(kind: str, inputs: Sequence[Operand | Label | None]) -> Label:
     first = inputs[0]
     if kind not in TAIL or not isinstance(first, Fixed | Label):
         raise McugenError("it works on a class index, which is not supported")
     return first if isinstance(first, Label) else Label(class_names(first.values.ravel().tolist()))
 
 
-def _scaler(call: Call) -> Value:
+def _scaler(call: Call) -> Computed:
     gain, mean = np.array(call.get("scale", [1.0])), np.array(call.get("offset", [0.0]))
     return layers.affine(call.builder, call.value, gain, -mean * gain, call.value.axis(-1))
 
 
-def _linear(call: Call) -> Value:
+def _linear(call: Call) -> Computed:
     weight = np.array(call.get("coefficients"), np.float32).reshape(-1, call.value.shape[-1])
     bias = np.array(call.get("intercepts", [0.0] * len(weight)), np.float32)
     call.ignore("targets", "multi_class")
@@ -48,14 +48,14 @@ def _linear(call: Call) -> Value:
     return call.builder.apply(Activation("sigmoid"), value) if transform == "LOGISTIC" else value
 
 
-def linear_classifier(call: Call) -> tuple[Label, Value]:
+def linear_classifier(call: Call) -> tuple[Label, Computed]:
     label, scores = Label(class_names(call.get("classlabels_strings") or call.get("classlabels_ints"))), _linear(call)
     if scores.shape[-1] != len(label.classes):
         raise McugenError("it needs a row of coefficients for each class")
     return label, scores
 
 
-def _normalizer(call: Call) -> Value:
+def _normalizer(call: Call) -> Computed:
     """Only where it changes nothing: after a softmax, or after the logistics of a score and its negative."""
     nodes = call.builder.nodes
     node = nodes.get(call.value.name)
@@ -70,7 +70,7 @@ def _normalizer(call: Call) -> Value:
     return call.value
 
 
-def _zip_map(call: Call) -> Value:
+def _zip_map(call: Call) -> Computed:
     call.ignore("classlabels_strings", "classlabels_int64s")
     return call.value
 

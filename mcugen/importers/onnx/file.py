@@ -12,8 +12,8 @@ from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.importers.builder import check_total
 from mcugen.importers.refusals import not_fixed
-from mcugen.ir.graph import Shape
 from mcugen.ir.numerics import Array
+from mcugen.ir.tensor import Shape
 
 
 def type_name(number: int) -> str:

@@ -11,7 +11,7 @@ from onnx import AttributeProto, NodeProto, TensorProto, helper, numpy_helper
 from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.importers import rounding
-from mcugen.importers.builder import Builder, Fixed, Tensor, Value, check_total
+from mcugen.importers.builder import Builder, Computed, Fixed, Operand, check_total
 from mcugen.importers.finish import described
 from mcugen.importers.onnx import classical, elementwise, folding, quantizers, selection, shapes, weighted
 from mcugen.importers.onnx.call import Call
@@ -27,7 +27,7 @@ HANDLERS = classical.HANDLERS | elementwise.HANDLERS | selection.HANDLERS | shap
 SPECIAL = {"ArgMax", "Constant", "DequantizeLinear", "If", "LinearClassifier", "QuantizeLinear"}
 KEEP_INTEGERS = folding.MOVES | {"MaxPool"}
 FILE_NODES = 16 * limits.GRAPH_NODES  # most are folded away
-Known = Tensor | Label
+Known = Operand | Label
 
 
 def read_onnx(path: Path) -> Model:
@@ -148,7 +148,7 @@ class _Import:
         if self.read.intersection(node.output[len(results) :]):
             raise McugenError("only its first result is supported")
 
-    def _call(self, node: NodeProto, inputs: list[Tensor | None]) -> list[Known]:
+    def _call(self, node: NodeProto, inputs: list[Operand | None]) -> list[Known]:
         kind, attributes = _kind(node), {attribute.name: self._attribute(attribute) for attribute in node.attribute}
         call = Call(self.builder, inputs, attributes, self.file.opsets.get("", 1))
         self._follow_integers(node, kind)
@@ -186,13 +186,13 @@ class _Import:
             elif not (kind in ("DequantizeLinear", "Shape") or (kind == "Cast" and isinstance(held, str))):
                 raise McugenError(f"{held if isinstance(held, str) else held.dtype} tensors are not supported")
 
-    def _quantize(self, node: NodeProto, call: Call) -> Tensor:
+    def _quantize(self, node: NodeProto, call: Call) -> Operand:
         if isinstance(call.tensor(0), Fixed):
             return quantizers.quantize_constant(call)
         quant = self.integers[node.output[0]] = quantizers.activation_quant(call)
         return rounding.snapped(self.builder, call.value, quant)
 
-    def _dequantize(self, node: NodeProto, call: Call) -> Tensor:
+    def _dequantize(self, node: NodeProto, call: Call) -> Operand:
         call.choice("output_dtype", 0, TensorProto.FLOAT)
         if isinstance(call.tensor(0), Fixed):
             return quantizers.dequantize_constant(call)
@@ -208,7 +208,7 @@ class _Import:
     def _stand_in(self, node: NodeProto) -> None:
         """Give a refused node's results their shapes, where ONNX knows them."""
         types, data = {}, {}
-        if not any(isinstance(self.known.get(name), Value) for name in node.input):
+        if not any(isinstance(self.known.get(name), Computed) for name in node.input):
             return
         try:
             for name in filter(None, node.input):

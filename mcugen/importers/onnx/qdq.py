@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from mcugen.importers.rounding import Snap
-from mcugen.ir.graph import INPUT, Graph, InputScaling, Node, Op
+from mcugen.ir.graph import INPUT, Graph, InputScaling, Node
 from mcugen.ir.numerics import SUM_LIMIT, Array, Quant, Rescale, round_away
+from mcugen.ir.op import Op
 from mcugen.ir.ops import (
     Activation,
     Affine,
@@ -25,6 +26,9 @@ from mcugen.ir.ops import (
     Window,
 )
 from mcugen.ir.ops.activation import table_inputs
+from mcugen.ir.passes import run_passes
+from mcugen.ir.passes.affines import fold_backward
+from mcugen.ir.passes.scaling import split_input_scaling
 
 
 class _StaysFloat(Exception):
@@ -35,49 +39,11 @@ def integer_graph(graph: Graph, *, bytes_in: bool, bytes_out: bool) -> Graph | N
     """None unless the file quantises everything, bar the input's scaling and a final activation or softmax."""
     if {node.op.quant.dtype for node in graph.nodes if isinstance(node.op, Snap)} != {"int8"}:
         return None
+    graph = run_passes(graph, [fold_backward])  # a bias or batch norm before the next rounding belongs to its layer
     try:
-        return _Conversion(*_without_scaling(_merge_affines(graph))).graph(bytes_in, bytes_out)
+        return _Conversion(*split_input_scaling(graph, graph.input)).graph(bytes_in, bytes_out)
     except _StaysFloat:
         return None
-
-
-def _merge_affines(graph: Graph) -> Graph:
-    """A bias or batch norm that comes before the next rounding belongs to the layer before it."""
-    nodes: dict[str, Node] = {}
-    for node in graph.nodes:
-        op, before = node.op, nodes.get(node.inputs[0]) if node.inputs else None
-        if isinstance(op, Affine) and before and len(graph.readers[before.name]) == 1:
-            if isinstance(before.op, Linear):
-                node = Node(node.name, before.op.scaled(op.gain, op.offset), before.inputs)
-            elif isinstance(before.op, Affine):
-                merged = Affine(before.op.gain * op.gain, before.op.offset * op.gain + op.offset)
-                node = Node(node.name, merged, before.inputs)
-        nodes[node.name] = node
-    return graph.with_nodes(nodes.values())
-
-
-def _without_scaling(graph: Graph) -> tuple[Graph, InputScaling | None]:
-    """Gains and offsets before the first rounding become the input's scaling."""
-    gain, offset = np.ones(graph.input_shape), np.zeros(graph.input_shape)
-    places = np.arange(gain.size).reshape(*graph.input_shape, 1)
-    nodes, name = dict(graph.by_name), INPUT
-    while len(graph.readers[name]) == 1 and isinstance(graph.readers[name][0].op, Affine | Reshape | Transpose):
-        node = graph.readers[name][0]
-        if isinstance(node.op, Affine):
-            gain.flat[places] = gain.flat[places] * node.op.gain[:, None]
-            offset.flat[places] = node.op.forward([offset.flat[places]])
-            nodes[node.name] = replace(node, op=Reshape(graph.shapes[node.name]))
-        else:
-            places = node.op.forward([places])
-        name = node.name
-    if not gain.all():
-        raise _StaysFloat
-    if np.all(gain == 1) and not offset.any():
-        return graph.with_nodes(nodes.values()), None
-    parts = np.stack([-offset / gain, gain]).astype(np.float32)
-    while parts.ndim > 2 and np.all(parts == parts[:, :1]):
-        parts = parts[:, 0]
-    return graph.with_nodes(nodes.values()), InputScaling(*parts)
 
 
 def _wanted(graph: Graph) -> dict[str, Quant | None]:
@@ -110,10 +76,10 @@ class _Conversion:
         last = self._rescaled(last, _unsigned(self.quants[last]), f"{last}/unsigned") if bytes_out else last
         if last == INPUT:
             self._emit("output", Reshape(self.source.input_shape), [last], self.quants[last])
-        return Graph(self.source.input_shape, tuple(self.nodes), self.quants[INPUT], self.scaling)
+        return Graph.chain(self.source.input_shape, tuple(self.nodes), self.quants[INPUT], self.scaling)
 
     def _emit(self, name: str, op: Op, inputs: list[str], quant: Quant) -> str:
-        self.nodes.append(Node(name, op, tuple(inputs), quant))
+        self.nodes.append(Node.of(name, op, tuple(inputs), quant))
         self.quants[name] = quant
         return name
 

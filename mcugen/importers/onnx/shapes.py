@@ -7,7 +7,7 @@ from onnx import TensorProto
 
 from mcugen.errors import McugenError
 from mcugen.importers import layers
-from mcugen.importers.builder import Fixed, Value
+from mcugen.importers.builder import Computed, Fixed
 from mcugen.importers.onnx.call import Call, Handler
 from mcugen.importers.onnx.file import type_name
 
@@ -19,23 +19,23 @@ def _shape(call: Call) -> Fixed:
     return Fixed(np.array(sizes[call.get("start") : call.get("end")], np.int64))
 
 
-def _reshape(call: Call) -> Value:
+def _reshape(call: Call) -> Computed:
     shape, zero_copies = call.builder.batch_shape(call.value), not call.get("allowzero")
     sizes = call.listed("shape", 1) or []
     return call.builder.reshape(call.value, (shape[at] if zero_copies and not n else n for at, n in enumerate(sizes)))
 
 
-def _flatten(call: Call) -> Value:
+def _flatten(call: Call) -> Computed:
     return call.builder.reshape(
         call.value, (math.prod(call.builder.batch_shape(call.value)[: call.get("axis", 1)]), -1)
     )
 
 
-def _transpose(call: Call) -> Value:
+def _transpose(call: Call) -> Computed:
     return call.builder.transpose(call.value, call.get("perm", range(len(call.value.shape))[::-1]))
 
 
-def _cast(call: Call) -> Value:
+def _cast(call: Call) -> Computed:
     call.ignore("saturate", "round_mode")
     if call.has(1) and isinstance(like := call.tensor(1), Fixed) and like.values.dtype not in (np.float32, np.float64):
         raise McugenError(f"a cast to {like.values.dtype} is not supported")
@@ -44,7 +44,7 @@ def _cast(call: Call) -> Value:
     return call.value
 
 
-def _expand(call: Call) -> Value:
+def _expand(call: Call) -> Computed:
     value = call.builder.with_rank(call.value, len(call.constant(1)))
     if np.broadcast_shapes(shape := call.builder.batch_shape(value), call.integers(1)) != shape:
         raise McugenError("repeating a tensor is not supported")

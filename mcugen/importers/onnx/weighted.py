@@ -9,12 +9,13 @@ import numpy as np
 
 from mcugen.errors import McugenError
 from mcugen.importers import layers
-from mcugen.importers.builder import Fixed, Value, framed
+from mcugen.importers.builder import Computed, Fixed, framed
 from mcugen.importers.onnx.call import Call, Handler
-from mcugen.ir.graph import Op, shape_text
 from mcugen.ir.numerics import Array
+from mcugen.ir.op import Op
 from mcugen.ir.ops import AveragePool, Conv, Dense, MaxPool, Window
-from mcugen.ir.ops.window import Pair
+from mcugen.ir.tensor import shape_text
+from mcugen.ir.window import Pair
 
 
 def _window(call: Call, size: list[int]) -> Window:
@@ -41,7 +42,7 @@ def _pair(sizes: Sequence[int], rows: int = 1) -> Pair:
     return rows if len(sizes) == 1 else sizes[0], sizes[-1]
 
 
-def _slide(call: Call, op: Op) -> Value:
+def _slide(call: Call, op: Op) -> Computed:
     return layers.windowed(call.builder, op, call.value, (2, 3, 1) if len(call.value.shape) == 4 else (None, 2, 1))
 
 
@@ -53,7 +54,7 @@ def _channel_steps(step: Array | None, gain: float = 1.0) -> Array | None:
     return rows[:, 0] * gain if np.all(rows == rows[:, :1]) else None
 
 
-def _convolution(call: Call) -> Value:
+def _convolution(call: Call) -> Computed:
     weights = call.fixed(1)
     size = list(weights.shape[2:])
     if call.get("kernel_shape", size) != size:
@@ -70,7 +71,7 @@ def _convolution(call: Call) -> Value:
     return _slide(call, op)
 
 
-def _pool(largest: bool, call: Call) -> Value:
+def _pool(largest: bool, call: Call) -> Computed:
     window = _window(call, call.get("kernel_shape"))
     counted = window.padding if not largest and call.choice("count_include_pad", 0, 1) else (0, 0, 0, 0)
     call.ignore("storage_order")
@@ -89,7 +90,7 @@ def _ceiling_padding(size: int, after: int, span: int, stride: int) -> int:
     return extra if size + after + extra - span < size else 0
 
 
-def _global_pool(largest: bool, call: Call) -> Value:
+def _global_pool(largest: bool, call: Call) -> Computed:
     return layers.reduce(call.builder, call.value, range(2, len(call.value.shape)), keep=True, largest=largest)
 
 
@@ -97,7 +98,7 @@ def _transposed(fixed: Fixed) -> Fixed:
     return Fixed(fixed.values.T, None if fixed.step is None else fixed.step.T)
 
 
-def _dense(call: Call, value: Value, weights: Fixed, gain: float = 1.0, bias: Array | float = 0.0) -> Value:
+def _dense(call: Call, value: Computed, weights: Fixed, gain: float = 1.0, bias: Array | float = 0.0) -> Computed:
     """`weights` is [outputs, inputs]."""
     op = Dense(
         weight=np.ascontiguousarray(weights.values * gain, np.float32),
@@ -107,7 +108,7 @@ def _dense(call: Call, value: Value, weights: Fixed, gain: float = 1.0, bias: Ar
     return layers.dense(call.builder, op, value)
 
 
-def _gemm(call: Call) -> Value:
+def _gemm(call: Call) -> Computed:
     call.ignore("broadcast")
     value = call.value
     if call.get("transA") and len(value.shape) > 1:
@@ -121,7 +122,7 @@ def _gemm(call: Call) -> Value:
     return layers.arithmetic(call.builder, "add", _dense(call, value, weights, gain), addend)
 
 
-def _matmul(call: Call) -> Value:
+def _matmul(call: Call) -> Computed:
     builder, value, weights = call.builder, call.value, call.fixed(1)
     if len(weights.shape) == 2:
         return _dense(call, value, _transposed(weights))
@@ -132,7 +133,7 @@ def _matmul(call: Call) -> Value:
     return builder.reshape(result, (*result.shape[:-2], result.shape[-1])) if len(value.shape) == 1 else result
 
 
-def _stacked_products(call: Call, value: Value, matrices: Array) -> Value:
+def _stacked_products(call: Call, value: Computed, matrices: Array) -> Computed:
     """A product with a stack of matrices, as a 1×1 convolution with a group for each that has its own rows."""
     *stack, row, column = range(len(value.shape))
     matrices = matrices.reshape((1,) * (len(value.shape) - matrices.ndim) + matrices.shape)
@@ -147,10 +148,10 @@ def _stacked_products(call: Call, value: Value, matrices: Array) -> Value:
     op = Conv(weight=weight.astype(np.float32), bias=bias, window=Window((1, 1)), groups=groups)
     channels = groups * value.shape[column]
     source = call.builder.stored(value, frame, (1, value.size // channels, channels))
-    return Value.of(call.builder.emit(op, source), shape, frame)
+    return Computed.of(call.builder.emit(op, source), shape, frame)
 
 
-def _batch_norm(call: Call) -> Value:
+def _batch_norm(call: Call) -> Computed:
     call.ignore("momentum", "is_test")
     call.choice("training_mode", 0)
     call.choice("spatial", 1)

@@ -11,9 +11,9 @@ from flatbuffers.number_types import Uint32Flags
 from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.importers.builder import MAX_NAME, Fixed
-from mcugen.ir.graph import Shape
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.ops import Window
+from mcugen.ir.tensor import Shape
 
 MAX_RANK = 8
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from mcugen.errors import McugenError
 from mcugen.importers import rounding
-from mcugen.importers.builder import Builder, Tensor, Value
+from mcugen.importers.builder import Builder, Computed, Operand
 from mcugen.importers.finish import described
 from mcugen.importers.refusals import Refusals, not_fixed, one_sample_if_possible, unsupported
 from mcugen.importers.tflite import folding
 from mcugen.importers.tflite.dilation import with_dilations
 from mcugen.importers.tflite.file import Operator, TensorInfo, TfliteFile
 from mcugen.importers.tflite.operators import HANDLERS, Call
-from mcugen.ir.graph import shape_text
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant
+from mcugen.ir.tensor import shape_text
 
 AT_EDGES = {"CAST", "DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "SQUEEZE"}  # may be float or uint8 around int8
 # How many of an operator's first inputs hold real values, where that is more than one. None stands for all.
@@ -63,7 +63,7 @@ class _Import:
         self.source, self.input_quant = file.tensors[file.inputs[0]], _input_quant(file, operators)
         self.builder = Builder(self.source.shape, self.input_quant, batch)
         self.builder.label = "input/rounded"
-        self.tensors: dict[int, Tensor] = {file.inputs[0]: self._rounded(self.builder.input, self.source)}
+        self.tensors: dict[int, Operand] = {file.inputs[0]: self._rounded(self.builder.input, self.source)}
 
     def model(self) -> Model:
         for what, indices in (("inputs", self.file.inputs), ("outputs", self.file.outputs)):
@@ -81,7 +81,7 @@ class _Import:
         takes_bytes = self.source.dtype == "uint8" and not self.source.quant
         return replace(described(rounding.float_graph(graph), self.builder), takes_bytes=takes_bytes)
 
-    def _tensor(self, index: int) -> Tensor:
+    def _tensor(self, index: int) -> Operand:
         if index not in self.tensors:
             info = self.file.tensors[index]
             if info.data is not None:
@@ -92,7 +92,7 @@ class _Import:
                 raise McugenError(f"it reads {info.name!r}, which no earlier operator gives")
         return self.tensors[index]
 
-    def _rounded(self, value: Value, info: TensorInfo) -> Value:
+    def _rounded(self, value: Computed, info: TensorInfo) -> Computed:
         """In a float graph, what the file holds as int8 is rounded as it would be."""
         return rounding.snapped(self.builder, value, info.quant) if info.quant and not self.input_quant else value
 
@@ -103,16 +103,16 @@ class _Import:
         infos = [None if index < 0 else self.file.tensors[index] for index in operator.inputs]
         for info in filter(None, (*infos, output)):
             info.check()
-        self.builder.start(label, [Value.of("", info.shape) for info in infos if info])
+        self.builder.start(label, [Computed.of("", info.shape) for info in infos if info])
         inputs = [None if index < 0 else self._tensor(index) for index in operator.inputs]
         call = Call(self.builder, inputs, infos, output, operator.options, operator.window)
         self.tensors[operator.outputs[0]] = folding.fold(operator.kind, call) or self._compute(operator.kind, call)
 
-    def _compute(self, kind: str, call: Call) -> Value:
+    def _compute(self, kind: str, call: Call) -> Computed:
         if kind not in HANDLERS:
             raise unsupported(kind)
         values = [
-            (value, info) for value, info in zip(call.inputs, call.infos, strict=True) if isinstance(value, Value)
+            (value, info) for value, info in zip(call.inputs, call.infos, strict=True) if isinstance(value, Computed)
         ]
         for info in (call.output, *(info for _, info in values if info and kind != "CAST")):
             is_edge = kind in AT_EDGES and (info.quant or info.dtype == "float32")

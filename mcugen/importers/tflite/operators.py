@@ -11,13 +11,13 @@ import tflite
 
 from mcugen.errors import McugenError
 from mcugen.importers import layers
-from mcugen.importers.builder import Builder, Fixed, Value
+from mcugen.importers.builder import Builder, Computed, Fixed
 from mcugen.importers.call import Operands
 from mcugen.importers.tflite import micro
 from mcugen.importers.tflite.file import MAX_RANK, TYPES, TensorInfo, names_of
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.ops import Activation, AveragePool, Clip, Conv, Dense, MaxPool, Softmax, Window
-from mcugen.ir.ops.window import Pair
+from mcugen.ir.window import Pair
 
 HEIGHT_WIDTH_CHANNELS = (1, 2, 3)
 CLIPS = {"RELU": Clip(0.0), "RELU6": Clip(0.0, 6.0), "RELU_N1_TO_1": Clip(-1.0, 1.0), "RELU_0_TO_1": Clip(0.0, 1.0)}
@@ -39,7 +39,7 @@ class Call(Operands):
         source, result = self.builder.quants[self.value.name], self.builder.result
         return (source, result) if source and result else None
 
-    def fused(self, value: Value) -> Value:
+    def fused(self, value: Computed) -> Computed:
         function = FUSED.get(self.options.FusedActivationFunction() if self.options else 0)
         if function != "NONE" and function not in CLIPS:
             raise McugenError(f"the fused activation {function} is not supported")
@@ -88,7 +88,7 @@ def _real_bias(call: Call, bias: TensorInfo) -> Array:
     return call.constant(2).ravel()
 
 
-def _convolution(channel_axis: int, call: Call) -> Value:
+def _convolution(channel_axis: int, call: Call) -> Computed:
     fields = _weights(call, channel_axis)
     _, rows, columns, depth = fields["weight"].shape
     dilation = call.options.DilationHFactor(), call.options.DilationWFactor()
@@ -98,7 +98,7 @@ def _convolution(channel_axis: int, call: Call) -> Value:
     return call.fused(layers.windowed(call.builder, op, call.value, frame))
 
 
-def _fully_connected(call: Call) -> Value:
+def _fully_connected(call: Call) -> Computed:
     if call.options and call.options.WeightsFormat():
         raise McugenError("shuffled weights are not supported")
     op, value = Dense(**_weights(call, 0)), call.value
@@ -110,7 +110,7 @@ def _fully_connected(call: Call) -> Value:
     return result if keeps_axes else call.builder.reshape(result, (-1, len(op.weight)))
 
 
-def _pool(kind: type[MaxPool | AveragePool], call: Call) -> Value:
+def _pool(kind: type[MaxPool | AveragePool], call: Call) -> Computed:
     _same_quant(call)
     op = kind(_window(call, (call.options.FilterHeight(), call.options.FilterWidth())))
     return call.fused(layers.windowed(call.builder, op, call.value, HEIGHT_WIDTH_CHANNELS))
@@ -122,7 +122,7 @@ def _same_quant(call: Call, inputs: int = 1) -> None:
         raise McugenError("its input and result must have the same scale and zero point")
 
 
-def _reduce(largest: bool, call: Call) -> Value:
+def _reduce(largest: bool, call: Call) -> Computed:
     axes, rescale = {call.value.axis(axis) for axis in call.integers(1)}, None
     if largest:
         _same_quant(call)
@@ -132,7 +132,7 @@ def _reduce(largest: bool, call: Call) -> Value:
     return layers.reduce(call.builder, call.value, axes, keep=keep, largest=largest, rescale=rescale)
 
 
-def _arithmetic(kind: layers.Arithmetic, call: Call) -> Value:
+def _arithmetic(kind: layers.Arithmetic, call: Call) -> Computed:
     return call.fused(layers.arithmetic(call.builder, kind, call.tensor(0), call.tensor(1)))
 
 
@@ -141,26 +141,26 @@ def _only_float(call: Call) -> None:
         raise McugenError("it is supported in float models only")
 
 
-def _prelu(call: Call) -> Value:
+def _prelu(call: Call) -> Computed:
     _only_float(call)
     return layers.prelu(call.builder, call.value, call.constant(1))
 
 
-def _negate(call: Call) -> Value:
+def _negate(call: Call) -> Computed:
     _only_float(call)
     return layers.affine(call.builder, call.value, -1.0, 0.0)
 
 
-def _divide(call: Call) -> Value:
+def _divide(call: Call) -> Computed:
     _only_float(call)
     return call.fused(layers.arithmetic(call.builder, "multiply", call.value, Fixed(1 / call.constant(1))))
 
 
-def _activation(op: Activation, call: Call) -> Value:
+def _activation(op: Activation, call: Call) -> Computed:
     return call.builder.apply(micro.tabulated(op, *call.quants) if call.quants else op, call.value)
 
 
-def _clip(op: Clip, call: Call) -> Value:
+def _clip(op: Clip, call: Call) -> Computed:
     rescales = call.quants and call.quants[0] != call.quants[1]
     if rescales and op is CLIPS["RELU6"]:
         raise McugenError(
@@ -170,35 +170,35 @@ def _clip(op: Clip, call: Call) -> Value:
     return call.builder.apply(op, _activation(Activation("identity"), call) if rescales else call.value)
 
 
-def _bound(limited: Callable[[Builder, Value, float], Value], call: Call) -> Value:
+def _bound(limited: Callable[[Builder, Computed, float], Computed], call: Call) -> Computed:
     """MINIMUM or MAXIMUM with one number."""
     _same_quant(call, len(call.infos))
     return limited(call.builder, *call.value_and_number())
 
 
-def _softmax(log: bool, call: Call) -> Value:
+def _softmax(log: bool, call: Call) -> Computed:
     op = Softmax(log, 1.0 if log else call.options.Beta(), micro=bool(call.quants))
     return layers.softmax(call.builder, op, call.value, -1)
 
 
-def _concatenation(call: Call) -> Value:
+def _concatenation(call: Call) -> Computed:
     _same_quant(call, len(call.infos))
     return call.fused(layers.concatenate(call.builder, call.tensors, call.options.Axis() if call.options else 0))
 
 
-def _pad(call: Call) -> Value:
+def _pad(call: Call) -> Computed:
     _same_quant(call)
     widths = call.integers(1)
     fill = float(call.constant(2).item()) if call.has(2) else 0.0
     return layers.pad(call.builder, call.value, list(zip(widths[::2], widths[1::2], strict=True)), fill)
 
 
-def _reshape(call: Call) -> Value:
+def _reshape(call: Call) -> Computed:
     _same_quant(call)
     return call.builder.reshape(call.value, call.integers(1) if call.has(1) else call.output.shape)
 
 
-def _squeeze(call: Call) -> Value:
+def _squeeze(call: Call) -> Computed:
     _same_quant(call)
     axes = (
         call.options.SqueezeDimsAsNumpy()[:MAX_RANK].tolist()
@@ -208,17 +208,17 @@ def _squeeze(call: Call) -> Value:
     return layers.squeeze(call.builder, call.value, axes)
 
 
-def _expand_dims(call: Call) -> Value:
+def _expand_dims(call: Call) -> Computed:
     _same_quant(call)
     return layers.unsqueeze(call.builder, call.value, call.integers(1))
 
 
-def _transpose(call: Call) -> Value:
+def _transpose(call: Call) -> Computed:
     _same_quant(call)
     return call.builder.transpose(call.value, call.integers(1))
 
 
-def _quantize(call: Call) -> Value:
+def _quantize(call: Call) -> Computed:
     """QUANTIZE and DEQUANTIZE. At the edges they are the C's two conversion functions."""
     if not call.quants or call.quants[0] == call.quants[1]:
         return call.value
@@ -227,13 +227,13 @@ def _quantize(call: Call) -> Value:
     return call.builder.apply(micro.requantizer(*call.quants), call.value)
 
 
-def _cast(call: Call) -> Value:
+def _cast(call: Call) -> Computed:
     if call.output.dtype != "float32" or not call.infos[0] or call.infos[0].quant:
         raise McugenError("only a cast of plain numbers to float32 is supported")
     return call.value
 
 
-HANDLERS: dict[str, Callable[[Call], Value]] = {
+HANDLERS: dict[str, Callable[[Call], Computed]] = {
     "ADD": partial(_arithmetic, "add"),
     "AVERAGE_POOL_2D": partial(_pool, AveragePool),
     "CAST": _cast,

@@ -1,60 +1,27 @@
-"""The operators, a file each: shape, float forward and backward, and the integer reference."""
+"""The operators, a file each. A line here is all that the model file needs to store one."""
 
-from mcugen.ir.graph import Op
-from mcugen.ir.ops.activation import Activation
-from mcugen.ir.ops.add import Add
-from mcugen.ir.ops.affine import Affine
-from mcugen.ir.ops.average_pool import AveragePool
-from mcugen.ir.ops.clip import Clip
-from mcugen.ir.ops.concat import Concat
-from mcugen.ir.ops.constant import Constant
-from mcugen.ir.ops.conv import Conv
-from mcugen.ir.ops.dense import Dense
-from mcugen.ir.ops.linear import Linear
-from mcugen.ir.ops.max_pool import MaxPool
-from mcugen.ir.ops.multiply import Multiply
-from mcugen.ir.ops.pad import Pad
-from mcugen.ir.ops.reshape import Reshape
-from mcugen.ir.ops.softmax import Softmax
-from mcugen.ir.ops.transpose import Transpose
-from mcugen.ir.ops.window import Window
+from mcugen.ir.op import Op
+from mcugen.ir.ops.activation import Activation as Activation
+from mcugen.ir.ops.add import Add as Add
+from mcugen.ir.ops.affine import Affine as Affine
+from mcugen.ir.ops.average_pool import AveragePool as AveragePool
+from mcugen.ir.ops.clip import Clip as Clip
+from mcugen.ir.ops.concat import Concat as Concat
+from mcugen.ir.ops.constant import Constant as Constant
+from mcugen.ir.ops.conv import Conv as Conv
+from mcugen.ir.ops.convert import Dequantize as Dequantize
+from mcugen.ir.ops.convert import Quantize as Quantize
+from mcugen.ir.ops.dense import Dense as Dense
+from mcugen.ir.ops.linear import Linear as Linear
+from mcugen.ir.ops.max_pool import MaxPool as MaxPool
+from mcugen.ir.ops.multiply import Multiply as Multiply
+from mcugen.ir.ops.pad import Pad as Pad
+from mcugen.ir.ops.reshape import Reshape as Reshape
+from mcugen.ir.ops.slice import Slice as Slice
+from mcugen.ir.ops.softmax import Softmax as Softmax
+from mcugen.ir.ops.transpose import Transpose as Transpose
+from mcugen.ir.window import Window as Window
 
-__all__ = [
-    "OPERATORS",
-    "Activation",
-    "Add",
-    "Affine",
-    "AveragePool",
-    "Clip",
-    "Concat",
-    "Constant",
-    "Conv",
-    "Dense",
-    "Linear",
-    "MaxPool",
-    "Multiply",
-    "Pad",
-    "Reshape",
-    "Softmax",
-    "Transpose",
-    "Window",
-]
-
-_ALL: tuple[type[Op], ...] = (
-    Activation,
-    Add,
-    Affine,
-    AveragePool,
-    Clip,
-    Concat,
-    Constant,
-    Conv,
-    Dense,
-    MaxPool,
-    Multiply,
-    Pad,
-    Reshape,
-    Softmax,
-    Transpose,
-)
-OPERATORS = {op.kind: op for op in _ALL}
+OPERATORS: dict[str, type[Op]] = {
+    op.kind: op for op in list(globals().values()) if isinstance(op, type) and hasattr(op, "kind")
+}

@@ -7,11 +7,13 @@ from typing import Literal, Self
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Op, Shape, Trace
 from mcugen.ir.numerics import Array, Quant, round_away
+from mcugen.ir.op import EVERYTHING, Op, Range, Trace
+from mcugen.ir.tensor import Shape, Tensor
 
 Function = Literal["identity", "leaky_relu", "tanh", "sigmoid", "hard_swish", "round"]
 KNOT_BITS = 7  # an int16 table has a knot every 2**7 inputs, with straight lines between
+TANH_REACH = {"int8": 3.1, "int16": 5.6}  # from here on, tanh is within half a step of 1
 
 
 def table_inputs(source: Quant) -> Array:
@@ -24,6 +26,7 @@ def table_inputs(source: Quant) -> Array:
 @dataclass(frozen=True, eq=False)
 class Activation(Op):
     kind = "activation"
+    pointwise = True
 
     function: Function
     slope: float = 0.0  # of leaky_relu below zero; for round, the step between its results
@@ -100,3 +103,16 @@ class Activation(Op):
     @property
     def keeps_order(self) -> bool:
         return self.function not in ("hard_swish", "round") and (self.function != "leaky_relu" or self.slope > 0)
+
+    @property
+    def passes_gains(self) -> bool:
+        return self.function == "leaky_relu"
+
+    def tells_apart(self, dtype: str) -> Range:
+        reach = TANH_REACH[dtype]
+        spans = {"tanh": (-reach, reach), "sigmoid": (-2 * reach, 2 * reach), "hard_swish": (-3.0, np.inf)}
+        return spans.get(self.function, EVERYTHING)
+
+    def quantized(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> Op:
+        assert inputs[0].quant and results[0].quant
+        return self.tabulated(inputs[0].quant, results[0].quant)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.ir.graph import Trace
 from mcugen.ir.numerics import Array, Quant, Rescale
+from mcugen.ir.op import Trace
 from mcugen.ir.ops.binary import Binary
 
 
@@ -40,6 +40,10 @@ class Add(Binary):
         headroom, *to_common, to_result = self.rescales(quants, result)
         terms = [to_common[side].apply(quants[side].center(inputs[side]) << headroom) for side in (0, 1)]
         return result.saturate(to_result.apply(self.forward(terms)) + result.zero_point)
+
+    @property
+    def passes_gains(self) -> bool:
+        return True
 
 
 def _summed_to(shape: tuple[int, ...], gradient: Array) -> Array:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Op, Shape, Trace
 from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.op import Op, Trace
 from mcugen.ir.ops.channels import channel_sums, spread
+from mcugen.ir.tensor import Axes, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,3 +42,6 @@ class Affine(Op):
     def check_numbers(self, quants: Sequence[Quant], result: Quant | None) -> None:
         if result or not (np.isfinite(self.gain).all() and np.isfinite(self.offset).all()):
             raise McugenError("it works on finite floats only")
+
+    def permuted(self, axes: Axes) -> Op | None:
+        return self if axes[-1] == len(axes) - 1 else None

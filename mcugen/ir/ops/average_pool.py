@@ -2,18 +2,20 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Op, Shape, Trace
 from mcugen.ir.numerics import Array, Quant, Rescale
-from mcugen.ir.ops.window import Border, Window
+from mcugen.ir.op import Bounds, Op, Trace, Windowed
+from mcugen.ir.tensor import Shape, Tensor
+from mcugen.ir.window import Border, Window, widened
 
 
 @dataclass(frozen=True, eq=False)
-class AveragePool(Op):
+class AveragePool(Windowed):
     """Padding is the real value 0, and only the `counted` part of it adds to the divisor.
 
     With `rescale`, which has a factor for each of `distinct_divisors`, the sum less its zero points is
@@ -77,3 +79,30 @@ class AveragePool(Op):
     def check_numbers(self, quants: Sequence[Quant], result: Quant | None) -> None:
         if result and not self.rescale and quants[0] != result:
             raise McugenError("it needs rescaling factors, as its input and result differ in scale")
+
+    def transposed(self) -> Self:
+        return replace(super().transposed(), counted=self.counted[2:] + self.counted[:2])
+
+    def padded(self, more: Border) -> Self:
+        return replace(super().padded(more), counted=widened(self.counted, more))
+
+    def cropped(self, window: Window, rows: range, columns: range) -> Self:
+        return self if any(self.counted) else self.with_window(window)
+
+    def keeps_channels(self, source: Shape) -> bool:
+        return True
+
+    @property
+    def passes_gains(self) -> bool:
+        return True
+
+    def commutes_with(self, gain: Array, offset: Array) -> bool:
+        return not (offset.any() and any(map(min, self.counted, self.window.padding)))
+
+    def bounds_of(self, source: Bounds, inputs: Sequence[Quant], result: Quant) -> Bounds | None:
+        return None if self.rescale or any(self.counted) else source
+
+    def quantized(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> Op:
+        assert inputs[0].quant and results[0].quant
+        factors = inputs[0].quant.scale / results[0].quant.scale / self.distinct_divisors(inputs[0].shape)
+        return replace(self, rescale=Rescale.of(factors, "once"))

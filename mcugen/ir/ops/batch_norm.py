@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.ir.graph import Op, Shape, Trace
 from mcugen.ir.numerics import Array
+from mcugen.ir.op import Op, Trace
 from mcugen.ir.ops.affine import Affine
 from mcugen.ir.ops.channels import channel_sums, spread
+from mcugen.ir.tensor import Shape
 
 EPSILON = 1e-5  # added to the variance
 MOMENTUM = 0.05  # the newest batch's share of the running statistics

@@ -3,7 +3,8 @@
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Op, Shape, shape_text
+from mcugen.ir.op import Op
+from mcugen.ir.tensor import Axes, Shape, shape_text
 
 
 class Binary(Op):
@@ -16,3 +17,6 @@ class Binary(Op):
         if len(first) != len(second) or any(a != b and 1 not in (a, b) for a, b in zip(first, second, strict=True)):
             raise McugenError(f"its inputs {shape_text(first)} and {shape_text(second)} do not fit each other")
         return np.broadcast_shapes(first, second)
+
+    def permuted(self, axes: Axes) -> Op:
+        return self

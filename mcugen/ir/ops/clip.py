@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Op, Shape, Trace
 from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.op import Bounds, Op, Trace
+from mcugen.ir.tensor import Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +17,7 @@ class Clip(Op):
 
     kind = "clip"
     keeps_quant = True
+    pointwise = True
 
     low: float | None = 0.0
     high: float | None = None
@@ -42,3 +44,15 @@ class Clip(Op):
 
     def integer(self, inputs: Sequence[Array], quants: Sequence[Quant], result: Quant) -> Array:
         return np.asarray(np.clip(inputs[0], *self.integer_bounds(result)))
+
+    @property
+    def never_falls(self) -> bool:
+        return True
+
+    @property
+    def passes_gains(self) -> bool:
+        """As long as the gain takes no value past a bound other than 0."""
+        return self.bounds[0] <= 0 <= self.bounds[1]
+
+    def bounds_of(self, source: Bounds, inputs: Sequence[Quant], result: Quant) -> Bounds:
+        return np.clip(source[0], *self.integer_bounds(result)), np.clip(source[1], *self.integer_bounds(result))

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Op, Shape, shape_text
 from mcugen.ir.numerics import Array
+from mcugen.ir.op import Op
+from mcugen.ir.tensor import Axes, Shape, shape_text
 
 
 @dataclass(frozen=True, eq=False)
 class Concat(Op):
     kind = "concat"
     arity = None
-    keeps_quant = True
+    keeps_quant = takes_int32 = True
 
     axis: int  # from 0
 
@@ -27,3 +28,10 @@ class Concat(Op):
 
     def forward(self, inputs: Sequence[Array]) -> Array:
         return np.concatenate(inputs, axis=self.axis)
+
+    def permuted(self, axes: Axes) -> Op:
+        return Concat(axes.index(self.axis))
+
+    @property
+    def passes_gains(self) -> bool:
+        return True

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Op, Shape
 from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.op import Op
+from mcugen.ir.tensor import Axes, Shape, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,3 +34,10 @@ class Constant(Op):
             raise McugenError(f"its values cannot be {self.values.dtype}")
         if not np.isfinite(self.values).all():
             raise McugenError("its values must be finite")
+
+    def permuted(self, axes: Axes) -> Op:
+        return Constant(np.ascontiguousarray(self.values.transpose(axes)))
+
+    def quantized(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> Op:
+        assert results[0].quant
+        return Constant(results[0].quant.quantize(self.values))

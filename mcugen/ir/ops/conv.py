@@ -1,22 +1,24 @@
 """Convolution (cross-correlation): 1-D and 2-D, grouped and depthwise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Shape, Trace, shape_text
-from mcugen.ir.numerics import Array
+from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.op import Bounds, Trace, Windowed
 from mcugen.ir.ops.channels import sum_first_axis
 from mcugen.ir.ops.linear import Linear
-from mcugen.ir.ops.window import Window
+from mcugen.ir.tensor import Shape, shape_text
+from mcugen.ir.window import Window
 
 PRODUCT_ELEMENTS = 1 << 16  # of the placements' weight gradients that are held at once: they stay in cache
 SMALL_PRODUCT = 1200  # results; past this, OpenBLAS has no quick kernel for a transposed factor
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Conv(Linear):
+class Conv(Linear, Windowed):
     """Weight is [outputs, rows, columns, inputs / groups]. Padding is the real value 0.
 
     A depthwise layer has as many groups as input channels.
@@ -119,6 +121,30 @@ class Conv(Linear):
     def macs(self, result: Shape) -> int:
         pairs = len(self.weight) * self.weight.shape[3] if self.connected is None else int(self.connected.sum())
         return result[0] * result[1] * self.window.area * pairs
+
+    def transposed(self) -> Self:
+        return replace(super().transposed(), weight=np.ascontiguousarray(self.weight.swapaxes(1, 2)))
+
+    def cropped(self, window: Window, rows: range, columns: range) -> Self:
+        return replace(self, window=window, weight=self.weight[:, rows.start : rows.stop, columns.start : columns.stop])
+
+    @property
+    def mixes_channels(self) -> bool:
+        return self.groups == 1
+
+    def keeps_channels(self, source: Shape) -> bool:
+        return self.groups == len(self.weight) > 1 and self.weight.shape[3] == 1
+
+    def for_channels(self, kept: Array) -> Self:
+        connected = None if self.connected is None else self.connected[kept]
+        return replace(super().for_channels(kept), connected=connected, groups=1 if self.groups == 1 else len(kept))
+
+    def for_inputs(self, kept: Array) -> Self:
+        return replace(super().for_inputs(kept), connected=None if self.connected is None else self.connected[:, kept])
+
+    def as_read(self, source: Bounds, quant: Quant) -> Bounds:
+        low, high = super().as_read(source, quant)
+        return (np.minimum(low, 0), np.maximum(high, 0)) if any(self.window.padding) else (low, high)
 
 
 def _runs(strips: Array, size: int, stride: int, dilation: int) -> Array:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Shape, Trace, shape_text
 from mcugen.ir.numerics import Array
+from mcugen.ir.op import Trace
 from mcugen.ir.ops.linear import Linear
+from mcugen.ir.tensor import Shape, shape_text
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

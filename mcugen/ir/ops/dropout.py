@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.ir.graph import Op, Shape, Trace
 from mcugen.ir.numerics import Array
+from mcugen.ir.op import Op, Trace
+from mcugen.ir.tensor import Shape
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Op, Trace
 from mcugen.ir.numerics import SUM_LIMIT, Array, Quant, Rescale
+from mcugen.ir.op import Bounds, Op, Trace
 from mcugen.ir.ops.channels import channel_sums, spread
 
 EXACT_IN_FLOAT32 = 1 << 24
@@ -74,6 +74,43 @@ class Linear(Op):
             raise McugenError("it needs one rescaling factor for each channel")
         if self.largest_sum(quants[0]) + np.abs(self.bias.astype(np.float64)).max() >= SUM_LIMIT:
             raise McugenError("its sums could pass 2^46")
+
+    @property
+    def mixes_channels(self) -> bool:
+        """Whether every filter reads every input channel."""
+        return True
+
+    def for_channels(self, kept: Array) -> Self:
+        """Only these filters, in this order."""
+        return replace(
+            self,
+            weight=self.weight[kept],
+            bias=self.bias[kept],
+            rescale=self.rescale.take(kept) if self.rescale else None,
+            step=None if self.step is None else self.step[kept],
+        )
+
+    def for_inputs(self, kept: Array) -> Self:
+        """Where it `mixes_channels`: the layer that is given only these input channels, in this order."""
+        return replace(self, weight=self.weight.take(kept, axis=-1))
+
+    def by_input_channel(self) -> Array:
+        """Integer weights as int64 [outputs, taps, inputs of the group]."""
+        return self.weight.reshape(len(self.weight), -1, self.weight.shape[-1]).astype(np.int64)
+
+    def as_read(self, source: Bounds, quant: Quant) -> Bounds:
+        """The input's bounds less its zero point, with the zeros of any padding."""
+        return source[0] - quant.zero_point, source[1] - quant.zero_point
+
+    def bounds_of(self, source: Bounds, inputs: Sequence[Quant], result: Quant) -> Bounds:
+        assert self.rescale
+        weight = self.by_input_channel()
+        by_group = (len(source[0]) // weight.shape[2], -1, weight.shape[2])
+        rising, falling = (part(weight, 0).sum(axis=1).reshape(by_group) for part in (np.maximum, np.minimum))
+        low, high = (end.reshape(by_group) for end in self.as_read(source, inputs[0]))
+        sums = np.stack([rising * low + falling * high, rising * high + falling * low], axis=-1).sum(axis=2)
+        ends = result.saturate(self.rescale.apply(sums.reshape(-1, 2) + self.bias[:, None]) + result.zero_point)
+        return ends[:, 0].astype(np.int64), ends[:, 1].astype(np.int64)
 
     def scaled(self, gain: Array, offset: Array | float = 0.0) -> Self:
         """The float layer whose channels give `result * gain + offset`."""

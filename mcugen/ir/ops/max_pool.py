@@ -7,17 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Op, Shape, Trace
-from mcugen.ir.numerics import Array
-from mcugen.ir.ops.window import Window
+from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.op import Bounds, Trace, Windowed
+from mcugen.ir.tensor import Shape
+from mcugen.ir.window import Window
 
 
 @dataclass(frozen=True, eq=False)
-class MaxPool(Op):
+class MaxPool(Windowed):
     """Padding never wins. Ceil mode is extra padding at the bottom and right."""
 
     kind = "max_pool"
     keeps_quant = True
+    pads_with_zero = False
 
     window: Window
 
@@ -64,3 +66,16 @@ class MaxPool(Op):
             return [result]
 
         return Trace(best, to_inputs)
+
+    def keeps_channels(self, source: Shape) -> bool:
+        return True
+
+    @property
+    def passes_gains(self) -> bool:
+        return True
+
+    def commutes_with(self, gain: Array, offset: Array) -> bool:
+        return bool(np.all(gain >= 0))
+
+    def bounds_of(self, source: Bounds, inputs: Sequence[Quant], result: Quant) -> Bounds:
+        return source

@@ -1,29 +1,15 @@
 """A constant border."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Op, Shape, Trace
 from mcugen.ir.numerics import Array, Quant
-
-Widths = tuple[tuple[int, int], ...]  # before and after, for each axis from the first
-
-
-def bordered(values: Array, widths: Widths, fill: float) -> Array:
-    """As np.pad, whose set-up takes longer than a small layer's arithmetic."""
-    grown = [size + sum(width) for size, width in zip(values.shape, widths, strict=False)]
-    result = np.full((*grown, *values.shape[len(widths) :]), fill, values.dtype)
-    inside(result, widths)[...] = values
-    return result
-
-
-def inside(padded: Array, widths: Widths) -> Array:
-    """A view without the border."""
-    sizes = zip(padded.shape, widths, strict=False)
-    return padded[tuple(slice(before, size - after) for size, (before, after) in sizes)]
+from mcugen.ir.op import Op, Trace
+from mcugen.ir.tensor import Axes, Shape, pick
+from mcugen.ir.window import Widths, bordered, inside
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,3 +33,10 @@ class Pad(Op):
 
     def integer(self, inputs: Sequence[Array], quants: Sequence[Quant], result: Quant) -> Array:
         return bordered(inputs[0], self.widths, int(result.quantize(self.value)))
+
+    def permuted(self, axes: Axes) -> Op:
+        return replace(self, widths=pick(self.widths, axes))
+
+    @property
+    def passes_gains(self) -> bool:
+        return self.value == 0 and not any(self.widths[-1])

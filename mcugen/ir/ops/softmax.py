@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Op, Shape
 from mcugen.ir.numerics import Array, Quant, Rescale, round_away, shift_round_away
+from mcugen.ir.op import Op
 from mcugen.ir.ops import fixed_point
+from mcugen.ir.tensor import Axes, Shape
 
 DIGIT_BITS = 4  # an int16 distance has a table for each of its hexadecimal digits
 LOG_FRACTION_BITS = 26
@@ -136,3 +137,9 @@ class Softmax(Op):
     @property
     def keeps_order(self) -> bool:
         return True
+
+    def permuted(self, axes: Axes) -> Op | None:
+        return self if axes[-1] == len(axes) - 1 else None
+
+    def fixed_result(self, source: Quant, shape: Shape) -> Quant:
+        return self.result_quant(source, shape[-1])

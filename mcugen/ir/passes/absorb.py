@@ -1,16 +1,15 @@
 """Passes that remove a transpose by reordering the weights next to it."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from mcugen.ir.graph import Shape
 from mcugen.ir.numerics import Array
-from mcugen.ir.ops import Activation, Affine, Clip, Concat, Conv, Dense, Linear, Reshape, Transpose
+from mcugen.ir.ops import Affine, Concat, Dense, Linear, Reshape, Transpose
 from mcugen.ir.passes.elementwise import per_channel
 from mcugen.ir.passes.layout import moved, reshaped
 from mcugen.ir.passes.rewrite import Value
+from mcugen.ir.tensor import Shape
 
 
 def _positions(shape: Shape) -> Array:
@@ -27,9 +26,9 @@ def _channel_order(positions: Array) -> Array | None:
 def into_next_weights(value: Value) -> Value | None:
     """Reorder a layer's weights in place of its inputs: a flattened channels-first map, or shuffled channels."""
     op = value.op
-    if not (isinstance(op, Dense) or (isinstance(op, Conv) and op.groups == 1)):
+    if not (isinstance(op, Linear) and op.mixes_channels):
         return None
-    source, affines = value.source.trace(Affine)
+    source, affines = value.source.trace(lambda op: isinstance(op, Affine))
     joined = isinstance(op, Dense) and isinstance(source.op, Concat) and source.uses == 1
     parts = source.inputs if joined else (source,)
     runs = [_layout_run(part) for part in parts]
@@ -40,9 +39,7 @@ def into_next_weights(value: Value) -> Value | None:
     for affine in affines:
         assert isinstance(affine.op, Affine)
         source = affine.redone(source, op=Affine(affine.op.gain[undo], affine.op.offset[undo]))
-    if isinstance(op, Conv) and op.connected is not None:
-        op = replace(op, connected=op.connected.take(undo, axis=-1))
-    return value.redone(source, op=replace(op, weight=op.weight.take(undo, axis=-1)))
+    return value.redone(source, op=op.for_inputs(undo))
 
 
 def _joined_order(runs: list[tuple[Value, list[Value]]]) -> Array | None:
@@ -70,24 +67,12 @@ def into_last_weights(value: Value) -> Value | None:
     """Reorder a layer's output channels in place of its results."""
     if not isinstance(value.op, Transpose):
         return None
-    layer, steps = value.source.trace(Reshape, Activation, Clip)
+    layer, steps = value.source.trace(lambda op: op.pointwise or isinstance(op, Reshape))
     op = layer.op
-    if layer.uses > 1 or not (isinstance(op, Dense) or (isinstance(op, Conv) and op.groups == 1)):
+    if layer.uses > 1 or not (isinstance(op, Linear) and op.mixes_channels):
         return None
     positions = _positions(value.source.shape).transpose(value.op.axes)
     if (order := _channel_order(positions.reshape(layer.shape))) is None:
         return None
-    reordered = layer.redone(layer.source, op=_with_channels(op, order))
+    reordered = layer.redone(layer.source, op=op.for_channels(order))
     return reshaped(reordered.through(steps), value.shape, value.name)
-
-
-def _with_channels(op: Linear, order: Array) -> Linear:
-    if isinstance(op, Conv) and op.connected is not None:
-        op = replace(op, connected=op.connected[order])
-    return replace(
-        op,
-        weight=op.weight[order],
-        bias=op.bias[order],
-        rescale=op.rescale.take(order) if op.rescale else None,
-        step=None if op.step is None else op.step[order],
-    )

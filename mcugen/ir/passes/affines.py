@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from mcugen.ir.numerics import Array
-from mcugen.ir.ops import Affine, AveragePool, Conv, Linear, MaxPool, Pad, Reshape, Transpose, Window
+from mcugen.ir.op import Op
+from mcugen.ir.ops import Affine, AveragePool, Conv, Linear, Pad, Window
 from mcugen.ir.passes.elementwise import per_channel
 from mcugen.ir.passes.layout import moved, moved_back, reshaped
 from mcugen.ir.passes.rewrite import Value
@@ -33,15 +34,10 @@ class _Line:
         gain, offset = per_channel(self.gain), per_channel(self.offset)
         return None if gain is None or offset is None else (gain, offset)
 
-    def past_pool(self, pool: Value, shape: tuple[int, ...]) -> Self | None:
-        """The same line on the pool's other side, which has this shape."""
-        if not (found := self.channels()):
-            return None
-        gain, offset = found
-        if isinstance(pool.op, AveragePool):
-            counts_padding = any(map(min, pool.op.counted, pool.op.window.padding))
-            return None if counts_padding and offset.any() else self.of(gain, offset, shape)
-        return self.of(gain, offset, shape) if np.all(gain >= 0) else None
+    def past(self, step: Value, shape: tuple[int, ...]) -> Self | None:
+        """The same line on the step's other side, which has this shape."""
+        found = self.channels()
+        return self.of(*found, shape) if found and step.op and step.op.commutes_with(*found) else None
 
     def source_of(self, result: float) -> float | None:
         """The one input that gives this result everywhere."""
@@ -54,19 +50,23 @@ class _Line:
         return first if np.allclose(sources, first, rtol=_ROUNDING, atol=0) else None
 
 
+def _lets_lines_by(op: Op) -> bool:
+    return op.rearranges or op.commutes_with(np.ones(1), np.zeros(1))
+
+
 def fold_backward(value: Value) -> Value | None:
     """An Affine after a layer or another Affine becomes part of it: a batch norm, or an output's scaling."""
     if not isinstance(value.op, Affine):
         return None
-    layer, steps = value.source.trace(Reshape, Transpose, MaxPool, AveragePool)
+    layer, steps = value.source.trace(_lets_lines_by)
     if layer.uses > 1 or not isinstance(layer.op, Linear | Affine):
         return None
     line: _Line | None = _Line.of(value.op.gain, value.op.offset, value.shape)
     for step in reversed(steps):
-        if line and isinstance(step.op, Reshape | Transpose):
+        if line and step.op and step.op.rearranges:
             line = _Line(moved_back(line.gain, [step]), moved_back(line.offset, [step]))
         elif line:
-            line = line.past_pool(step, step.source.shape)
+            line = line.past(step, step.source.shape)
     if not line or not (found := line.channels()):
         return None
     gain, offset = found
@@ -89,7 +89,7 @@ def fold_forward(value: Value, widest_gains: float = np.inf, largest_offset: flo
     op = value.op
     if not isinstance(op, Linear):
         return None
-    affine, steps = value.source.trace(Reshape, Transpose, MaxPool, AveragePool, Pad)
+    affine, steps = value.source.trace(lambda op: _lets_lines_by(op) or isinstance(op, Pad))
     if not isinstance(affine.op, Affine) or np.abs(affine.op.offset).max() > largest_offset:
         return None
     if not (carried := _carry(_Line.of(affine.op.gain, affine.op.offset, affine.shape), steps)):
@@ -119,15 +119,15 @@ def _carry(line: _Line, steps: list[Value]) -> tuple[_Line, dict[Value, Pad]] | 
     """The line after the steps, and what each Pad among them becomes when it runs before the line."""
     borders = {}
     for step in steps:
-        if isinstance(step.op, Reshape | Transpose):
+        if step.op and step.op.rearranges:
             line = _Line(moved(line.gain, [step]), moved(line.offset, [step]))
         elif isinstance(step.op, Pad):
             if (border := line.source_of(step.op.value)) is None:
                 return None
             borders[step] = replace(step.op, value=border)
             line = _Line(np.pad(line.gain, step.op.widths, "edge"), np.pad(line.offset, step.op.widths, "edge"))
-        elif pooled := line.past_pool(step, step.shape):
-            line = pooled
+        elif passed := line.past(step, step.shape):
+            line = passed
         else:
             return None
     return line, borders

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcugen.ir.numerics import Array
-from mcugen.ir.ops import Activation, Add, Affine, Clip, Concat, Constant, MaxPool, Multiply, Pad
+from mcugen.ir.ops import Activation, Add, Affine, Clip, Concat, Constant, MaxPool, Multiply, Pad, Slice
 from mcugen.ir.ops.activation import table_inputs
 from mcugen.ir.passes.rewrite import Value
 
@@ -29,6 +29,8 @@ def _is_identity(value: Value) -> bool:
         return op.integer_bounds(quant) == (quant.low, quant.high) if quant else op.bounds == (-np.inf, np.inf)
     if isinstance(op, Affine):
         return bool(np.all(op.gain == 1) and np.all(op.offset == 0))
+    if isinstance(op, Slice):
+        return op.ranges == list(map(range, value.source.shape))
     return isinstance(op, Pad | Concat) and value.shape == value.source.shape
 
 
@@ -62,7 +64,5 @@ def pool_before_activation(value: Value) -> Value | None:
     """A function that never falls gives the same maximum after the pool, on fewer values. Float graphs only."""
     if value.quant or not isinstance(value.op, MaxPool):
         return None
-    start, steps = value.source.trace(Activation, Clip)
-    while not all(isinstance(step.op, Clip) or (step.op and step.op.keeps_order) for step in steps):
-        start = steps.pop(0)
+    start, steps = value.source.trace(lambda op: op.never_falls)
     return value.redone(start).through(steps) if steps else None

@@ -1,38 +1,17 @@
 """Passes that remove reshapes and transposes: merge them, and sink them until they cancel."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
-from mcugen.ir.graph import Op, Shape
 from mcugen.ir.numerics import Array
 from mcugen.ir.ops import (
-    Activation,
-    Affine,
-    AveragePool,
-    Clip,
-    Concat,
     Constant,
-    Conv,
-    MaxPool,
-    Pad,
     Reshape,
-    Softmax,
     Transpose,
-    Window,
 )
-from mcugen.ir.ops.binary import Binary
-from mcugen.ir.passes.rewrite import Value
-
-Axes = tuple[int, ...]
-_Item = TypeVar("_Item")
-_SWAP_ROWS_AND_COLUMNS = (1, 0, 2)
-
-
-def pick(items: Sequence[_Item], axes: Iterable[int]) -> tuple[_Item, ...]:
-    return tuple(items[axis] for axis in axes)
+from mcugen.ir.passes.rewrite import Value, rearranges
+from mcugen.ir.tensor import Axes, Shape, inverse, pick
 
 
 def long_axes(shape: Shape) -> Axes:
@@ -45,27 +24,24 @@ def only_squeezes(before: Shape, after: Shape) -> bool:
 
 
 def moved(values: Array, steps: Iterable[Value]) -> Array:
-    """An array of one sample's shape, after reshapes and transposes."""
+    """An array of one sample's shape, after steps that rearrange it."""
     for step in steps:
-        values = values.transpose(step.op.axes) if isinstance(step.op, Transpose) else values.reshape(step.shape)
+        assert step.op
+        values = step.op.forward([values[..., None]])[..., 0]
     return values
 
 
 def moved_back(values: Array, steps: Sequence[Value]) -> Array:
     """The inverse of `moved`."""
     for step in reversed(steps):
-        op = step.op
-        values = values.transpose(_inverse(op.axes)) if isinstance(op, Transpose) else values.reshape(step.source.shape)
+        origins = moved(np.arange(values.size).reshape(step.source.shape), [step])
+        values = values.ravel()[np.argsort(origins, axis=None)].reshape(step.source.shape)
     return values
 
 
 def _axes(value: Value) -> Axes:
     assert isinstance(value.op, Transpose)
     return value.op.axes
-
-
-def _inverse(axes: Axes) -> Axes:
-    return tuple(axes.index(axis) for axis in range(len(axes)))
 
 
 def _moves_data(shape: Shape, axes: Axes) -> bool:
@@ -86,7 +62,7 @@ def reshaped(value: Value, shape: Shape, name: str) -> Value:
         renamed = dict(zip(long_axes(shape), (places[origin] for origin in origins), strict=True))
         axes = tuple(renamed.get(axis, axis) for axis in range(len(shape)))
         source = value.source.source if isinstance(value.source.op, Reshape) else value.source
-        return source.then(Reshape(pick(shape, _inverse(axes))), name).then(Transpose(axes), value.name)
+        return source.then(Reshape(pick(shape, inverse(axes))), name).then(Transpose(axes), value.name)
     return value.then(Reshape(shape), name)
 
 
@@ -97,7 +73,7 @@ def transposed(value: Value, axes: Axes, name: str) -> Value:
     if not _moves_data(value.shape, axes):
         return reshaped(value, pick(value.shape, axes), name)
     if isinstance(value.op, Constant):
-        return value.redone(op=Constant(np.ascontiguousarray(value.op.values.transpose(axes))))
+        return value.redone(op=value.op.permuted(axes))
     return value.then(Transpose(axes), name)
 
 
@@ -119,17 +95,16 @@ def sink_layouts(value: Value) -> Value | None:
     """Move a transpose or reshape past its reader, towards one that cancels it."""
     if value.after_scores or not value.op:
         return None
-    if isinstance(value.op, Activation | Clip):
-        start, steps = value.source.trace(Reshape, Transpose)
+    if value.op.pointwise:
+        start, steps = value.source.trace(rearranges)
         if steps:
             return _requantized(value.redone(start), steps)
     layout = next((source for source in value.inputs if isinstance(source.op, Transpose)), None)
-    if not layout or not (op := _before_transpose(value.op, _axes(layout))):
+    if not layout or value.op.rearranges or not (op := value.op.permuted(inverse(axes := _axes(layout)))):
         return None
-    axes = _axes(layout)
     if not all(_undoes_freely(source, axes) for source in value.inputs):
         return None
-    inputs = [transposed(source, _inverse(axes), layout.name) for source in value.inputs]
+    inputs = [transposed(source, inverse(axes), layout.name) for source in value.inputs]
     return transposed(value.redone(*inputs, op=op), axes, layout.name)
 
 
@@ -142,25 +117,5 @@ def _requantized(value: Value, steps: list[Value]) -> Value:
 
 def _undoes_freely(value: Value, axes: Axes) -> bool:
     if isinstance(value.op, Transpose):
-        return not _moves_data(value.source.shape, pick(value.op.axes, _inverse(axes)))
-    return isinstance(value.op, Constant) or not _moves_data(value.shape, _inverse(axes))
-
-
-def _before_transpose(op: Op, axes: Axes) -> Op | None:
-    """The operator that does the same work on a tensor that is not yet transposed."""
-    keeps_channels = axes[-1] == len(axes) - 1
-    if isinstance(op, Activation | Clip | Binary) or (keeps_channels and isinstance(op, Affine | Softmax)):
-        return op
-    if isinstance(op, Concat):
-        return Concat(axes[op.axis])
-    if isinstance(op, Pad):
-        return replace(op, widths=pick(op.widths, _inverse(axes)))
-    if axes != _SWAP_ROWS_AND_COLUMNS or not isinstance(op, MaxPool | AveragePool | Conv):
-        return None
-    old = op.window
-    window = Window(old.size[::-1], old.stride[::-1], old.padding[2:] + old.padding[:2], old.dilation[::-1])
-    if isinstance(op, Conv):
-        return replace(op, window=window, weight=np.ascontiguousarray(op.weight.swapaxes(1, 2)))
-    if isinstance(op, AveragePool):
-        return replace(op, window=window, counted=op.counted[2:] + op.counted[:2])
-    return replace(op, window=window)
+        return not _moves_data(value.source.shape, pick(value.op.axes, inverse(axes)))
+    return isinstance(value.op, Constant) or not _moves_data(value.shape, inverse(axes))

@@ -8,12 +8,32 @@ import numpy as np
 
 from mcugen import limits
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Shape, shape_text
 from mcugen.ir.numerics import Array
-from mcugen.ir.ops.pad import bordered, inside
+from mcugen.ir.tensor import Shape, shape_text
 
 Pair = tuple[int, int]  # rows, columns
 Border = tuple[int, int, int, int]  # top, bottom, left, right
+Widths = tuple[tuple[int, int], ...]  # before and after, for each axis from the first
+SWAP_ROWS_AND_COLUMNS = (1, 0, 2)
+
+
+def bordered(values: Array, widths: Widths, fill: float) -> Array:
+    """As np.pad, whose set-up takes longer than a small layer's arithmetic."""
+    grown = [size + sum(width) for size, width in zip(values.shape, widths, strict=False)]
+    result = np.full((*grown, *values.shape[len(widths) :]), fill, values.dtype)
+    inside(result, widths)[...] = values
+    return result
+
+
+def inside(padded: Array, widths: Widths) -> Array:
+    """A view without the border."""
+    sizes = zip(padded.shape, widths, strict=False)
+    return padded[tuple(slice(before, size - after) for size, (before, after) in sizes)]
+
+
+def widened(border: Border, more: Border) -> Border:
+    top, bottom, left, right = map(sum, zip(border, more, strict=True))
+    return top, bottom, left, right
 
 
 @dataclass(frozen=True)
@@ -43,6 +63,12 @@ class Window:
         if height < self.span[0] or width < self.span[1]:
             raise McugenError(f"its {shape_text(self.span)} window is larger than its {height}×{width} input")
         return (height - self.span[0]) // self.stride[0] + 1, (width - self.span[1]) // self.stride[1] + 1
+
+    def transposed(self) -> "Window":
+        return Window(self.size[::-1], self.stride[::-1], self.padding[2:] + self.padding[:2], self.dilation[::-1])
+
+    def padded(self, more: Border) -> "Window":
+        return replace(self, padding=widened(self.padding, more))
 
     def padded_same(self, map_size: Shape) -> "Window":
         """With the padding that gives a result for each stride of the map. An odd row or column goes last."""
@@ -83,3 +109,6 @@ class Window:
             end = np.minimum(self.size[axis], -((starts - shape[axis] - margin[2 * axis + 1]) // self.dilation[axis]))
             counts.append(np.maximum(end - first, 0))
         return np.outer(counts[0], counts[1])
+
+
+ONE_TAP = Window((1, 1))
