@@ -7,14 +7,16 @@ noise through every layer as it goes, and picks scales that keep the results liv
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from mcugen.ir import ops
-from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.graph import INPUT, Graph, Input, Node, Output, Result, State
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant, Rescale
 from mcugen.ir.ops import Window
+from mcugen.ir.tensor import Tensor
 from mcugen.runners.probes import probe_inputs
 
 PRECISIONS = ("int8", "int16", "float32")
@@ -78,20 +80,50 @@ class Builder:
     def __init__(self, shape, precision="int8", seed=0, *, input_type=None, zero_point=None, scaling=None):
         """`input_type` may be "uint8", which takes bytes. The input's zero point is random unless given."""
         self.precision, self.random = precision, np.random.default_rng(seed)
-        self.input_shape, self.scaling, self.nodes, self.last = tuple(shape), scaling, [], INPUT
-        self.quants = {INPUT: None}
-        if precision != "float32":
-            dtype = input_type or precision
+        self.inputs, self.states, self.nodes, self.quants, self.values = [], [], [], {}, {}  # stored, batch last
+        self.input(shape, INPUT, input_type=input_type, zero_point=zero_point, scaling=scaling)
+
+    def input(self, shape, name=None, *, input_type=None, zero_point=None, scaling=None):
+        """A further input."""
+        name, quant = name or f"input{len(self.inputs)}", None
+        if self.precision != "float32":
+            dtype = input_type or self.precision
             if zero_point is None:
                 zero_point = int(self.random.integers(-128, 128)) if dtype == "int8" else 0
-            self.quants[INPUT] = Quant(dtype, {"uint8": 1.0, "int8": 0.03, "int16": 0.0001}[dtype], zero_point)
-        passing = Graph.chain(
-            self.input_shape, (Node.of("x", ops.Reshape(self.input_shape), (INPUT,), self.quant()),), self.quant()
-        )
-        self.values = {INPUT: np.moveaxis(probe_inputs(Model(passing), 8), 0, -1)}  # stored, batch last
+            quant = Quant(dtype, {"uint8": 1.0, "int8": 0.03, "int16": 0.0001}[dtype], zero_point)
+        self.inputs.append(Input(name, tuple(shape), quant, scaling))
+        return self._given(self.inputs[-1])
 
-    def graph(self):
-        return Graph.chain(self.input_shape, tuple(self.nodes), self.quants[INPUT], self.scaling).with_nodes(self.nodes)
+    def state(self, shape, quant=None, *, zeros=True):
+        """A state, which keeps its value until `update` says otherwise. It starts as real zeros, or as noise."""
+        name, real = f"state{len(self.states)}", self.random.normal(0, 1, shape).astype(np.float32)
+        quant, real = quant or self._covering(2 * real), real * (not zeros)
+        self.states.append(
+            State(name, tuple(shape), quant, initial=quant.quantize(real) if quant else real, update=name)
+        )
+        return self._given(self.states[-1])
+
+    def update(self, state, source=None):
+        """The state takes this tensor at the end of each call."""
+        source, last = self._like(source or self.last, self.quant(state)), self.last
+        self.states, self.last = [replace(s, update=source) if s.name == state else s for s in self.states], last
+        return self
+
+    def _given(self, tensor):
+        passing = Graph.chain(
+            tensor.shape, [Node.of("x", ops.Reshape(tensor.shape), [INPUT], tensor.quant)], tensor.quant
+        )
+        self.values[tensor.name] = np.moveaxis(probe_inputs(Model(passing), 8), 0, -1)
+        self.quants[tensor.name], self.last = tensor.quant, tensor.name
+        return self
+
+    def _like(self, source, quant):
+        return source if self.quant(source) == quant else self.activation("identity", source=source, result=quant).last
+
+    def graph(self, outputs=None):
+        """`outputs` are tensors' names; by default the last layer's."""
+        named = [Output(f"output{at or ''}", name) for at, name in enumerate(outputs or [self.nodes[-1].name])]
+        return Graph(tuple(self.inputs), tuple(self.nodes), tuple(named), tuple(self.states)).with_nodes(self.nodes)
 
     def shape(self, source=None):
         return self.values[source or self.last].shape[:-1]
@@ -103,14 +135,30 @@ class Builder:
         stored = self.values[source or self.last]
         return self.quant(source).dequantize(stored) if self.quant(source) else stored
 
-    def add_node(self, op, sources, quant):
+    def add_node(self, op, sources, *quants):
+        """One quant for each result. Further results have the layer's name, and then ":1", ":2"."""
         name, inputs = f"{op.kind}{len(self.nodes)}", [self.values[source] for source in sources]
-        op.shape(*map(self.shape, sources))
-        result = op.integer(inputs, list(map(self.quant, sources)), quant) if quant else op.forward(inputs)
-        self.values[name] = np.broadcast_to(result, (*result.shape[:-1], self.values[INPUT].shape[-1]))
-        self.nodes.append(Node.of(name, op, tuple(sources), quant))
-        self.quants[name], self.last = quant, name
+        op.shapes(*map(self.shape, sources))
+        outputs = tuple(Result(f"{name}:{at}" if at else name, quant) for at, quant in enumerate(quants))
+        for (tensor, quant), values in zip(
+            outputs, op.run(inputs, list(map(self.quant, sources)), quants), strict=True
+        ):
+            self.values[tensor] = np.broadcast_to(values, (*values.shape[:-1], self.values[INPUT].shape[-1]))
+            self.quants[tensor] = quant
+        self.nodes.append(Node(op, tuple(sources), outputs))
+        self.last = name
         return self
+
+    def apply(self, op, *sources):
+        """Any float operator, in the builder's precision."""
+        sources = sources or (self.last,)
+        if self.precision == "float32":
+            return self.add_node(op, sources, *[None] * len(op.shapes(*map(self.shape, sources))))
+        inputs = [Tensor(name, self.shape(name), self.quant(name)) for name in sources]
+        reals = op.run(list(map(self.real, sources)), [None] * len(sources), [None])
+        fixed = inputs[0].quant if op.keeps_quant else op.fixed_result(inputs[0].quant, reals[0].shape[:-1])
+        results = [Tensor("", real.shape[:-1], fixed or self._covering(real)) for real in reals]
+        return self.add_node(op.quantized(inputs, results), sources, *(result.quant for result in results))
 
     def _covering(self, real, relu=False):
         """Integers for nearly all of these real values, so that a few saturate."""
@@ -230,11 +278,7 @@ class Builder:
 
     def concat(self, sources, axis=None):
         """Along the channels by default. The others are first brought to the first one's integers."""
-        quant = self.quant(sources[0])
-        alike = [
-            source if self.quant(source) == quant else self.activation("identity", source=source, result=quant).last
-            for source in sources
-        ]
+        alike = [self._like(source, self.quant(sources[0])) for source in sources]
         return self._keeping(ops.Concat(len(self.shape(sources[0])) - 1 if axis is None else axis), *alike)
 
     def pad(self, widths, value=0.0, source=None):

@@ -161,14 +161,23 @@ def _concat(choose, builder):
     builder.concat(parts, choose.randrange(len(builder.shape())) if _sometimes(choose, 0.4) else None)
 
 
+def _some_of(choose, size):
+    if _sometimes(choose, 0.5):
+        return range(size)
+    start = choose.randrange(size)
+    return range(start, choose.randint(start + 1, size))[:: choose.choice([1, 1, 1, 2, 3, -1, -2])]
+
+
 def _layout(choose, builder):
     shape = builder.shape()
-    match choose.randrange(3):
+    match choose.randrange(4):
         case 0:
             widths = [[choose.choice([0, 0, 1, 2]) for _ in range(2)] for _ in shape]
             builder.pad(widths, choose.choice([0.0, 0.0, -0.7]))
         case 1:
             builder.transpose(choose.sample(range(len(shape)), len(shape)))
+        case 2:
+            builder.slice([_some_of(choose, size) for size in shape])
         case _:
             size = math.prod(shape)
             channels = choose.choice([n for n in range(1, min(size, 32) + 1) if size % n == 0])

@@ -1,0 +1,50 @@
+"""A row for each operator: float uses of it on a builder whose last tensor is a map, one row high or several.
+
+The tests beside this file run each row under every goal, precision and CPU, and check what the operator claims.
+"""
+
+import numpy as np
+
+from mcugen.ir import ops
+from mcugen.ir.numerics import Quant
+from tests.graphs import Builder
+
+MAPS = {"signal": (1, 12, 4), "picture": (5, 4, 4)}
+
+
+def _with_sibling(combine):
+    return lambda b: combine(b, b.last, b.activation("tanh").last)
+
+
+def _there_and_back(b):
+    return b.add_node(ops.Quantize(), [b.last], Quant("int8", 0.02, 5)).apply(ops.Dequantize())
+
+
+EXAMPLES = {
+    "activation": [lambda b: b.activation("sigmoid"), lambda b: b.activation("leaky_relu")],
+    "add": [_with_sibling(lambda b, first, second: b.add(first, subtract=True, source=second))],
+    "affine": [lambda b: b.apply(ops.Affine(np.float32([2, -1, 0.5, 1]), np.float32([0, 1, -1, 0.2])))],
+    "average_pool": [lambda b: b.average_pool((2, 3), (1, 2), "same", count_padding=True)],
+    "clip": [lambda b: b.clip(-0.5, 0.7)],
+    "concat": [_with_sibling(lambda b, first, second: b.concat([first, second], axis=1))],
+    "constant": [lambda b: b.add(b.last, source=b.constant((1, *b.shape()[1:])).last)],
+    "conv": [lambda b: b.conv(3, (2, 3), padding="same"), lambda b: b.depthwise((1, 2))],
+    "dense": [lambda b: b.dense(3)],
+    "dequantize": [_there_and_back],
+    "max_pool": [lambda b: b.max_pool((2, 3), (1, 2), "same")],
+    "multiply": [_with_sibling(lambda b, first, second: b.multiply(first, source=second))],
+    "pad": [lambda b: b.pad([(0, 0), (2, 1), (0, 1)], 0.25)],
+    "quantize": [_there_and_back],
+    "reshape": [lambda b: b.reshape((1, b.shape()[0] * b.shape()[1], 4))],
+    "slice": [
+        lambda b: b.slice([range(b.shape()[0]), range(1, 4), range(4)]),
+        lambda b: b.slice([range(b.shape()[0] - 1, -1, -2), range(0, 4, 3), range(3, 0, -1)]),
+    ],
+    "softmax": [lambda b: b.softmax()],
+    "transpose": [lambda b: b.transpose((0, 2, 1))],
+}
+
+
+def start(shape):
+    """A layer comes first, so that the operator reads the workspace, and a ring of rows where it can."""
+    return Builder(shape, "float32").conv(4, (1, 3), padding="same")
