@@ -1,15 +1,16 @@
 """From a model to a folder of C."""
 
-import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
 
+from mcugen.api.calibration import calibration_for
 from mcugen.api.inference import as_model
 from mcugen.backend import Options, compile_graph
-from mcugen.data import DataOptions, load_samples
+from mcugen.backend.program import Program
+from mcugen.data import DataOptions
 from mcugen.emit.projects import LAYOUTS, Format, render_project
 from mcugen.emit.source import check_name, render_source
 from mcugen.errors import McugenError, UsageError
@@ -18,22 +19,16 @@ from mcugen.ir.graph import INPUT, Graph
 from mcugen.ir.interpreter import dequantize, quantize_input
 from mcugen.ir.model import Model, Samples, Task
 from mcugen.ir.numerics import Array
-from mcugen.ir.passes import simplify
-from mcugen.ir.tensor import shape_text
 from mcugen.quantize.layer_errors import LayerError
-from mcugen.quantize.quality import NAMED_OUTPUTS, Quality, compare
-from mcugen.quantize.search import Quantized, quantize
-from mcugen.store.export_folder import Export, write_export
+from mcugen.quantize.precision import Converted, Precision, convert_model
+from mcugen.quantize.quality import NAMED_OUTPUTS, Quality
+from mcugen.store.export_folder import Export, read_export, write_export
 from mcugen.store.owned_files import Changes
 from mcugen.targets.board import Board
 from mcugen.targets.boards import find_board
 from mcugen.targets.cpus import DEFAULT_CPU, find_cpu
 
-Precision = Literal["int8", "int16", "float32"]
 Optimize = Literal["speed", "memory"]
-
-JUDGED_SAMPLES = 10_000  # enough to tell a point of accuracy from chance
-STORED_SAMPLES, STORED_BYTES = 100, 64 << 10  # the most that the folder keeps for `verify`
 
 
 @dataclass(frozen=True)
@@ -45,6 +40,7 @@ class Exported:
     source: Path
     header: Path
     precision: str
+    precision_reason: str | None  # what int8 would have cost, where int16 was taken unasked
     target: str
     board: str | None
     flash: int
@@ -92,25 +88,36 @@ def export_model(
         raise UsageError("--board sets the CPU: pass either --target or --board")
     chosen_board = None if board is None else find_board(board)
     cpu = find_cpu(chosen_board.cpu if chosen_board else target or DEFAULT_CPU).name
-    model = _with_task(as_model(model), task)
-    samples = _samples(model, Samples(calibrate) if isinstance(calibrate, np.ndarray) else calibrate, data_options)
-    converted = _converted(model, samples, precision)
-    graph = converted.graph
-    quality = compare(model, graph, samples) if samples else None
-    if quality and converted.layer_errors and (loss := quality.collapse(max_loss)):
-        raise McugenError(_collapse_message(loss, converted, _safe_precision(model, samples, graph, max_loss)))
+    earlier = read_export(model) if not isinstance(model, Model) and Path(model).is_dir() else None
+    model = _with_task(earlier.model if earlier else as_model(model), task)
+    calibration = calibration_for(model, calibrate, data_options, not model.graph.quants and precision != "float32")
+    converted = convert_model(calibration.model, calibration.samples, precision, max_loss, calibration.held_out)
+    graph, stored = converted.graph, replace(calibration.stored(), graph=converted.graph)
 
     options = Options(cpu, optimize, constant_time, ram_limit, flash_limit)
     options = _within(chosen_board, options, graph) if chosen_board else options
-    kept = _stored(samples) if samples else None
-    program = compile_graph(graph, options, quantize_input(graph, kept.x) if kept else None)
+    program = _compile(stored, options, converted.reason)
     layout, folder = LAYOUTS[format], Path(folder)
-    stored = replace(model, graph=graph, calibration=kept, checkpoint={})
     texts = {layout.sources + file: text for file, text in render_source(program, stored, name).items()}
     source, header = (folder / f"{layout.sources}{name}{suffix}" for suffix in (".c", ".h"))
-    details = program.plan, options, chosen_board.name if chosen_board else None, converted.layer_errors, quality
-    export = Export(folder, name, source, header, stored, *details)
-    return _summary(export, converted.remedies, write_export(export, texts | render_project(layout, stored, name)))
+    board_name = chosen_board.name if chosen_board else None
+    export = Export(folder, name, source, header, stored, program.plan, options, board_name)
+    export = replace(export, layer_errors=converted.layer_errors, quality=converted.quality, max_loss=max_loss)
+    if converted.layer_errors:
+        export = replace(export, float_model=Model(calibration.model.graph, model.task, model.classes))
+    elif earlier and earlier.float_model:  # the integers are still those that it was judged against
+        export = replace(export, float_model=earlier.float_model, quality=earlier.quality, max_loss=earlier.max_loss)
+    return _summary(export, converted, write_export(export, texts | render_project(layout, stored, name)))
+
+
+def _compile(model: Model, options: Options, reason: str | None) -> Program:
+    samples = quantize_input(model.graph, model.calibration.x) if model.calibration else None
+    try:
+        return compile_graph(model.graph, options, samples)
+    except McugenError as error:
+        if reason is None:
+            raise
+        raise McugenError(f"{error}. It is int16 because {reason}; --precision int8 is smaller") from error
 
 
 def _with_task(model: Model, task: Task | None) -> Model:
@@ -126,7 +133,7 @@ def _within(board: Board, options: Options, graph: Graph) -> Options:
     )
 
 
-def _summary(export: Export, remedies: tuple[str, ...], changes: Changes) -> Exported:
+def _summary(export: Export, converted: Converted, changes: Changes) -> Exported:
     plan, graph = export.plan, export.model.graph
     input_bytes, output_bytes = _buffer_bytes(graph)
     return Exported(
@@ -135,6 +142,7 @@ def _summary(export: Export, remedies: tuple[str, ...], changes: Changes) -> Exp
         source=export.source,
         header=export.header,
         precision=graph.precision,
+        precision_reason=converted.reason,
         target=plan.cpu,
         board=export.board,
         flash=plan.flash,
@@ -147,7 +155,7 @@ def _summary(export: Export, remedies: tuple[str, ...], changes: Changes) -> Exp
         macs=sum(layer.macs for layer in plan.layers),
         constant_time=not plan.skips,
         quality=export.quality,
-        remedies=remedies,
+        remedies=converted.remedies,
         layer_errors=export.layer_errors,
         files=changes.files,
         kept=changes.kept,
@@ -171,64 +179,6 @@ def _check_arguments(
         raise UsageError(f"--max-loss is a percentage from 0 up, not {max_loss}")
 
 
-def _samples(model: Model, calibrate: Samples | PathLike | None, options: DataOptions | None) -> Samples | None:
-    if calibrate is None:
-        samples = model.calibration
-    else:
-        samples = (
-            calibrate if isinstance(calibrate, Samples) else load_samples(calibrate, model, "calibration", options)
-        )
-    if samples is None or (calibrate is None and not len(samples)):
-        return None
-    shape = model.graph.input_shape
-    if not len(samples) or samples.x[0].size != math.prod(shape):
-        raise McugenError(f"the calibration data is {shape_text(samples.x.shape)}, but a sample is {shape_text(shape)}")
-    if samples.y is not None and len(samples.y) != len(samples):
-        raise McugenError(f"the calibration data has {len(samples):,} samples but {len(samples.y):,} labels")
-    samples = samples.spread(JUDGED_SAMPLES)
-    if not np.isfinite(samples.x).all():
-        raise McugenError("the calibration data holds NaN or infinity: remove those samples")
-    return Samples(samples.x.reshape(len(samples), *shape), samples.y)
-
-
-def _converted(model: Model, samples: Samples | None, precision: Precision | None) -> Quantized:
-    graph = model.graph
-    if graph.quants:
-        if precision not in (None, graph.precision):
-            raise UsageError(
-                f"this model is already {graph.precision} and keeps its scales: "
-                f"leave out --precision, or export the float model that it came from as {precision}"
-            )
-        return Quantized(simplify(graph))
-    precision = precision or ("int8" if samples else "float32")
-    if precision == "float32":
-        return Quantized(simplify(graph))
-    if not samples:
-        raise UsageError(
-            f"{precision} needs real inputs to set its ranges: pass --calibrate DATA "
-            "(an .npz with x, an .npy, a table or a folder), or use --precision float32"
-        )
-    return quantize(model, samples.x, precision)
-
-
-def _safe_precision(model: Model, samples: Samples | None, collapsed: Graph, max_loss: float | None) -> Precision:
-    """The next precision that does not collapse."""
-    if samples is None or collapsed.precision != "int8":
-        return "float32"
-    return (
-        "float32" if compare(model, quantize(model, samples.x, "int16").graph, samples).collapse(max_loss) else "int16"
-    )
-
-
-def _collapse_message(loss: str, converted: Quantized, safe: Precision) -> str:
-    worst = max(converted.layer_errors, key=lambda layer: layer.added)
-    return (
-        f"{converted.graph.precision} {loss}; the worst layer is {worst.name!r} ({worst.kind}), which adds "
-        f"{worst.added:.1%} of error: pass --precision {safe}, which is within the limit; "
-        "or give more typical --calibrate data, or accept the loss with --max-loss"
-    )
-
-
 def _output_ranges(model: Model) -> tuple[tuple[float, float], ...]:
     graph, columns = model.graph, model.graph.output_shape[-1]
     if not (quant := graph.quants.get(graph.output)) or model.task != "regression" or columns > NAMED_OUTPUTS:
@@ -243,7 +193,3 @@ def _buffer_bytes(graph: Graph) -> tuple[int, int]:
         for name in (INPUT, graph.output)
     )
     return input_bytes, output_bytes
-
-
-def _stored(samples: Samples) -> Samples:
-    return samples.spread(min(STORED_SAMPLES, max(1, STORED_BYTES // samples.x[0].nbytes)))

@@ -15,6 +15,8 @@ from mcugen.files import PathLike
 from mcugen.ir import interpreter
 from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Array
+from mcugen.metrics import Score
+from mcugen.quantize.quality import Quality, compare
 from mcugen.runners.board import open_board
 from mcugen.runners.code import Code
 from mcugen.runners.host import HostRunner
@@ -50,6 +52,9 @@ class Verification:
     tolerance: float  # relative; 0 for integers, which must be the same bytes
     checks: tuple[Check, ...]
     notes: tuple[str, ...]
+    score: Score | None = None  # the accuracy with its interval, baseline and figures by class
+    quality: Quality | None = None  # against the float model, on labelled data, where mcugen quantised it
+    collapse: str | None = None  # what the integers lose there, if that fails the check
 
 
 def verify_export(
@@ -70,7 +75,8 @@ def verify_export(
     """Run every public function of the C on the data, or else on stored samples, noise and extremes.
 
     By default it runs on the host, and a tuned export's first samples in the emulator too. A place that is named
-    in `on` gets all the data. A difference is a result, not an exception.
+    in `on` gets all the data. On labelled data, integers that collapse against their float model fail too.
+    A failure is a result, not an exception.
     """
     asked = _asked_places(on, cpu, sanitize, bool(board or port or emulate))
     export = read_export(folder)
@@ -93,7 +99,20 @@ def verify_export(
             plan.notes.append("its constants were not compared with the model's, as another version of mcugen wrote it")
         elif failure := changed_constant(export, original, source):
             checks.append(Check("source file", 0, 0, 1, 0.0, None, failure))
-    return _verification(code, checks, plan.notes)
+    return _judged(_verification(code, checks, plan.notes), export, plan.labelled)
+
+
+def _judged(result: Verification, export: Export, labelled: Samples | None) -> Verification:
+    """Equal bytes are not enough. Where the C equals Python, the interpreter's results stand for the C's."""
+    if labelled is None or not result.passed:
+        return result
+    if (original := export.float_model) is None:
+        notes = ("this export keeps no float model to compare with: export it again",) * bool(export.layer_errors)
+        score = None if result.accuracy is None else compare(export.model, export.model.graph, labelled).score_after
+        return replace(result, notes=result.notes + notes, score=score)
+    quality = compare(original, export.model.graph, labelled, spans=export.quality.spans if export.quality else ())
+    collapse = quality.collapse(export.max_loss)
+    return replace(result, passed=collapse is None, score=quality.score_after, quality=quality, collapse=collapse)
 
 
 def _asked_places(on: Place | Collection[Place], cpu: str | None, sanitize: bool, names_board: bool) -> set[str]:
@@ -121,13 +140,15 @@ class _Plan:
             raise UsageError("--samples must be at least 1")
         self.code, self.count, self.notes = code, samples, list[str]()
         self.data: Array | None = None
-        self.labels: Array | None = None
+        self.labelled: Samples | None = None
+        self.labels: Array | None = None  # class indices
         if data is not None:
-            fitted = fit_source(data, code.model, "test", options)
+            as_given = replace(options or DataOptions(), as_is=True)  # a device neither inverts nor centres
+            fitted = fit_source(data, code.model, "test", as_given)
             given = fitted.samples.take(slice(samples))
             self.data, self.notes = interpreter.quantize_input(code.graph, given.x), list(fitted.notes)
-            if given.y is not None and given.y.ndim == 1:
-                self.labels = given.y
+            if given.y is not None:
+                self.labelled, self.labels = given, given.y if given.y.ndim == 1 else None
 
     def inputs(self, usual: int) -> Array:
         return probe_inputs(self.code.model, self.count or usual) if self.data is None else self.data

@@ -5,11 +5,12 @@ from typing import Any, get_args
 
 import click
 
-from mcugen.api.export import Exported, Optimize, Precision, export_model
+from mcugen.api.export import Exported, Optimize, export_model
 from mcugen.cli import common
 from mcugen.cli.data_options import model_data_options
 from mcugen.emit.projects import Format
 from mcugen.ir.model import Task
+from mcugen.quantize.precision import Precision
 from mcugen.quantize.quality import Quality
 from mcugen.targets.cpus import CPUS
 
@@ -32,7 +33,7 @@ def _bytes(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option(
     "--precision",
     type=click.Choice(get_args(Precision)),
-    help="By default int8, or float32 for an imported float model without --calibrate.",
+    help="By default int8, or int16 where int8 costs too much; float32 for a float import without --calibrate.",
 )
 @click.option(
     "--task", type=click.Choice(get_args(Task)), help="Of an imported model: a regression's outputs get a range each."
@@ -45,7 +46,7 @@ def _bytes(context: click.Context, option: click.Parameter, text: str | None) ->
     "--max-loss",
     type=float,
     metavar="PERCENT",
-    help="What quantising may cost: by default 1 point of accuracy, 2% of the answers or 2% of the output's range.",
+    help="What quantising may cost, in points of accuracy or percent of the answers or of the output's range.",
 )
 @click.option("--constant-time", is_flag=True, help="Skip no work, so that the time does not depend on the input.")
 @click.option("--ram-limit", metavar="BYTES", callback=_bytes, help="The most RAM to use, such as 6000 or 8K.")
@@ -58,7 +59,7 @@ def command(as_json: bool, **arguments: Any) -> None:
     for path in exported.kept:
         common.note(f"left {path} as it is, since it was changed after it was exported")
     if exported.quality and exported.quality.coarse_outputs:
-        common.note("some outputs vary by only a few of their shared steps: for measurements, pass --task regression")
+        common.note("some outputs vary by only a few steps: that suits scores, but measurements need float32")
     if as_json:
         common.print_json(exported)
     else:
@@ -78,6 +79,7 @@ def print_export(exported: Exported) -> None:
             "wrote": f"{exported.source}, {exported.header}",
             "target": f"{exported.target} ({exported.board})" if exported.board else exported.target,
             "precision": ", ".join((exported.precision, *exported.remedies)),
+            "not int8": exported.precision_reason,
             "flash": f"about {exported.flash:,} B: {exported.constants:,} of constants, an estimated {code:,} of code",
             "RAM": f"about {exported.ram:,} B: {exported.workspace:,} of workspace, an estimated {stack:,} of stack",
             "buffers": f"{exported.input_bytes:,} B in and {exported.output_bytes:,} B out, held by the caller",
@@ -90,14 +92,19 @@ def print_export(exported: Exported) -> None:
 
 def _quality_facts(quality: Quality, exported: Exported) -> dict[str, str]:
     facts, samples = {}, f"{quality.samples:,} calibration samples"
+    if score := quality.score_after:
+        scored = f"{score.samples:,} validation samples" if quality.held_out else f"{samples}, not a held-out test"
+        figures = f"{quality.accuracy_before:.2%} as float32, {score.accuracy:.2%} as {exported.precision},"
+        facts["accuracy"] = f"{figures if exported.layer_errors else f'{score.accuracy:.2%}'} on {scored}"
+        facts["accuracy"] += f" ({score.context})" if quality.held_out else ""
     if not exported.layer_errors:
-        return {} if quality.accuracy_after is None else {"accuracy": f"{quality.accuracy_after:.2%} on {samples}"}
-    if quality.accuracy_before is not None:
-        before, after = f"{quality.accuracy_before:.2%}", f"{quality.accuracy_after:.2%}"
-        facts["accuracy"] = f"{before} as float32, {after} as {exported.precision}, on {samples}"
-    elif quality.changed is not None:
+        return facts
+    if quality.changed is not None:
         facts["answers"] = f"{quality.changed:,} changed, near-ties aside, on {samples}"
     if quality.rms_error is not None:
         aside = f", less {quality.outliers:,} that lie far out" if quality.outliers else ""
         facts["RMS error"] = f"{quality.rms_error:.3%} of the output's range, on {samples}{aside}"
+    if quality.mae_before is not None:
+        figures = f"{quality.mae_before:.4g} as float32, {quality.mae_after:.4g} as {exported.precision}"
+        facts["mean error"] = f"{figures}, on the same samples, not a held-out test"
     return facts

@@ -21,14 +21,29 @@ def print_verification(result: Verification) -> None:
     if result.accuracy is not None:
         columns["accuracy"] = [None if check.accuracy is None else f"{check.accuracy:.2%}" for check in result.checks]
     print_table(list(columns), zip(*columns.values(), strict=True))
+    if result.score:
+        say(f"Accuracy: {result.score}.")
+    if (quality := result.quality) and quality.accuracy_before is not None:
+        say(f"The float model scores {quality.accuracy_before:.2%}.")
+    elif quality and quality.mae_before is not None:
+        say(f"Mean error: {quality.mae_after:.4g}. The float model's is {quality.mae_before:.4g}.")
     for line in result.notes:
         say(f"Note: {line}.")
     for check in result.checks:
         if check.failure:
             say(f"FAILED on the {check.place}, {check.failure}", "bold red")
+    if result.collapse:
+        say(f"FAILED: {_collapse_text(result.collapse)}.", "bold red")
     if result.passed:
         how = f"within a relative tolerance of {result.tolerance:g}" if result.tolerance else "byte for byte"
         say(f"Passed: the C equals Python {how}.", "bold green")
+
+
+def _collapse_text(collapse: str) -> str:
+    return (
+        f"the C equals Python, but against the float model it {collapse}: "
+        "export with --calibrate data that covers such inputs, or with a finer --precision"
+    )
 
 
 @click.command("verify")
@@ -42,7 +57,10 @@ def print_verification(result: Verification) -> None:
 @run_options
 @json_option
 def command(folder: Path, data_options: DataOptions, as_json: bool, **arguments: Any) -> None:
-    """Check that the C in DIR gives the same results as Python. A difference names its layer and exits with 1."""
+    """Check that the C in DIR gives the same results as Python. A difference names its layer and exits with 1.
+
+    So does, on labelled data, a collapse against the float model.
+    """
     with progress() as bars:
         task = bars.add_task("verifying", total=None)
         result = verify_export(
@@ -55,6 +73,8 @@ def command(folder: Path, data_options: DataOptions, as_json: bool, **arguments:
         print_json(result)
         for line in (*result.notes, *(f"{check.place}: {check.failure}" for check in result.checks if check.failure)):
             note(line)
+        if result.collapse:
+            note(_collapse_text(result.collapse))
     else:
         print_verification(result)
     if not result.passed:

@@ -128,6 +128,7 @@ def fit_shape(pool: Pool, shape: Shape, channels_first: bool) -> Array:
 
 def _natural(pool: Pool, x: Array, model: Model, request: Request) -> tuple[Array, tuple[str, ...]]:
     """The values in the units that the graph takes, and a note of any scaling that was inferred."""
+    request = replace(request, pixel_range=request.pixel_range or model.reading.pixel_range)
     if model.takes_bytes:
         return x if x.dtype == np.uint8 else _unscaled_pixels(pool, x), ()
     quant = None if model.training else model.graph.input_quant  # an imported model's own

@@ -12,6 +12,7 @@ from mcugen.ir.numerics import Array
 OUTLIER_REACH = 4.0  # an outlier lies this many times as far out as the rest
 OUTLIER_SHARE = 50  # at most one sample in so many is an outlier
 FEWEST_FOR_OUTLIERS = 5  # samples
+MOST_COLUMNS = 64  # up to so many places of a last axis are columns, each with its own unit
 UNLIKE = 4.0  # a column so many times narrower than its tensor's range is worth a scale of its own
 
 
@@ -25,6 +26,12 @@ class Seen:
     mean: Array  # for each element
 
 
+def channel_ends(tensor: Array) -> tuple[Array, Array]:
+    """Each channel's lowest and highest value in each sample of a batch, as [channels, samples]."""
+    rows = np.moveaxis(tensor, 0, -1).reshape(-1, tensor.shape[-1], len(tensor))
+    return rows.min(axis=0), rows.max(axis=0)
+
+
 def observe(graph: Graph, inputs: Array) -> dict[str, Seen]:
     lows: dict[str, list[Array]] = {name: [] for name in graph.shapes}
     highs: dict[str, list[Array]] = {name: [] for name in graph.shapes}
@@ -33,12 +40,11 @@ def observe(graph: Graph, inputs: Array) -> dict[str, Seen]:
     with np.errstate(all="ignore"):
         for batch in interpreter.batches(graph, inputs):
             for name, tensor in interpreter.walk(graph, batch):
-                rows = np.moveaxis(tensor, 0, -1).reshape(-1, tensor.shape[-1], len(batch))
-                low, high = rows.min(axis=0), rows.max(axis=0)
+                low, high = channel_ends(tensor)
                 lows[name].append(low.min(axis=0))
                 highs[name].append(high.max(axis=0))
                 peaks[name] = np.maximum(peaks[name], np.maximum(high, -low).max(axis=1))
-                sums[name] += (rows @ np.full(len(batch), 1 / len(inputs), rows.dtype)).reshape(tensor.shape[1:])
+                sums[name] += np.moveaxis(tensor, 0, -1) @ np.full(len(batch), 1 / len(inputs), tensor.dtype)
                 if not np.isfinite(peaks[name]).all():
                     raise McugenError(f"layer {name!r} overflows float32 on the calibration data: check its units")
     return {
@@ -64,13 +70,9 @@ def outliers(extremes: list[tuple[Array, Array]]) -> Array:
 
 
 def column_ranges(samples: Array) -> tuple[Array, Array]:
-    """The lowest and highest value at each place of the last axis, without outliers."""
-    values = samples.reshape(len(samples), -1, samples.shape[-1])
-    lows, highs = (np.sort(ends, axis=0).astype(np.float64) for ends in (values.min(axis=1), values.max(axis=1)))
-    skipped = most_outliers(len(values))
-    usual = highs[-skipped - 1] - lows[skipped]
-    trimmed = (usual > 0) & (highs[-1] - lows[0] > OUTLIER_REACH * usual)
-    return np.where(trimmed, lows[skipped], lows[0]), np.where(trimmed, highs[-skipped - 1], highs[-1])
+    """The lowest and highest value at each place of the last axis."""
+    values = samples.reshape(-1, samples.shape[-1])
+    return values.min(axis=0).astype(np.float64), values.max(axis=0).astype(np.float64)
 
 
 def are_unlike(low: Array, high: Array) -> bool:

@@ -8,9 +8,7 @@ from mcugen.ir import interpreter
 from mcugen.ir.graph import INPUT, Graph, Node, OutputScaling
 from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Affine, Linear
-from mcugen.quantize.observe import are_unlike, column_ranges
-
-MOST_COLUMNS = 64  # each takes 8 bytes of flash
+from mcugen.quantize.observe import MOST_COLUMNS, are_unlike, column_ranges
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,20 +1,32 @@
 """How an exported graph compares with the model that it came from, and whether that is a collapse."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mcugen import metrics
+from mcugen.errors import McugenError
 from mcugen.ir import interpreter
 from mcugen.ir.graph import Graph
 from mcugen.ir.model import Model, Samples
 from mcugen.ir.numerics import Array
+from mcugen.metrics import Score
 from mcugen.quantize.observe import outliers
 
 ACCURACY_LIMIT, CHANGE_LIMIT, ERROR_LIMIT = 1.0, 2.0, 2.0  # percent
+CLASS_LIMIT = 10.0  # percent of one class's samples
+OWN_ERROR_LIMIT = 10.0  # percent by which a regression's mean error may grow
 FEWEST_CHANGES = 5  # samples; fewer could be chance
+FEWEST_OF_A_CLASS = 3  # samples, where they are half of their class
 NEAR_TIE = 0.05  # of the usual distance between a sample's highest and lowest score
 NAMED_OUTPUTS = 16  # up to so many, a regression's outputs may have unlike units, so each is judged by its own range
+
+
+@dataclass(frozen=True)
+class ClassLoss:
+    name: str
+    samples: int
+    lost: int  # right answers lost less those gained, near-ties aside
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,14 @@ class Quality:
     rms_error: float | None = None  # against the float outputs, as a share of their range
     outliers: int = 0  # samples left out of both that error and that range
     coarse_outputs: bool = False  # the task is unknown, and as a regression the model would have collapsed
+    score_before: Score | None = None  # as the accuracies: on the samples that were not trained on, if any are known
+    score_after: Score | None = None
+    held_out: Score | None = None  # `score_after`, if its samples were not trained on
+    lost_with_ties: int | None = None
+    worst_class: ClassLoss | None = None  # of those that lose too many samples for chance
+    mae_before: float | None = None  # against the targets, of the output whose error grows most
+    mae_after: float | None = None
+    spans: tuple[float, ...] = ()  # the ranges behind `rms_error`: each output's, or one for all
 
     def collapse(self, max_loss: float | None = None) -> str | None:
         """What was lost, if that passes the limit. `max_loss` is in percent."""
@@ -39,65 +59,155 @@ class Quality:
             share = 100 * count / self.samples
             what = f"loses {share:.1f} points of accuracy" if labelled else f"changes {share:.1f}% of the answers"
             return f"{what} on {self.samples:,} samples (the limit is {limit:g})"
+        if max_loss is None and (worst := self.worst_class) and 100 * worst.lost > CLASS_LIMIT * worst.samples:
+            return f"loses {worst.lost:,} of the {worst.samples:,} samples of class {worst.name[:40]!r}"
         limit = ERROR_LIMIT if max_loss is None else max_loss
         if self.rms_error is not None and 100 * self.rms_error > limit:
             return f"gives an RMS error of {self.rms_error:.1%} of the output's range (the limit is {limit:g})"
         return None
 
+    def cost(self, max_loss: float | None = None) -> str | None:
+        """What was lost, if a finer precision is worth its time and memory. Every collapse is such a cost."""
+        if (collapse := self.collapse(max_loss)) or max_loss is not None:
+            return collapse
+        if (lost := self.lost_with_ties or 0) > 1 and 100 * lost > ACCURACY_LIMIT * self.samples:
+            return f"loses {100 * lost / self.samples:.1f} points of accuracy on {self.samples:,} samples"
+        if self.mae_after and 100 * self.mae_after > (100 + OWN_ERROR_LIMIT) * (self.mae_before or 0):
+            return f"raises the mean error from {self.mae_before:.3g} to {self.mae_after:.3g}"
+        return "leaves some outputs only a few steps" if self.coarse_outputs else None
+
 
 @dataclass(frozen=True, eq=False)
-class _Results:
-    outputs: Array  # real values, [samples, outputs]
-    scores: Array
+class Results:
+    """Real values, a row for each sample."""
+
+    outputs: Array
+    scores: Array  # one for each class: a lone score competes with 0
 
     @classmethod
-    def of(cls, graph: Graph, natural: Array) -> "_Results":
+    def of(cls, graph: Graph, natural: Array) -> "Results":
         names = graph.output, graph.scores
         found = interpreter.tensors(graph, interpreter.quantize_input(graph, natural), names)
-        real = (interpreter.dequantize(graph, name, found[name]).reshape(len(natural), -1) for name in names)
-        return cls(*(values.astype(np.float64) for values in real))
-
-    def with_two_classes(self) -> "_Results":
-        """A lone score competes with 0."""
-        lone = self.scores.shape[1] == 1
-        return _Results(self.outputs, np.pad(self.scores, ((0, 0), (1, 0)))) if lone else self
+        outputs, scores = (
+            interpreter.dequantize(graph, name, found[name]).reshape(len(natural), -1).astype(np.float64)
+            for name in names
+        )
+        return cls(outputs, np.pad(scores, ((0, 0), (int(scores.shape[1] == 1), 0))))
 
 
-def compare(model: Model, graph: Graph, samples: Samples) -> Quality:
-    """An imported model that shows no sign of its task is held to the rules of both."""
-    before = _Results.of(model.graph, samples.x)
-    after = before if graph is model.graph else _Results.of(graph, samples.x)
-    labels = _labels(model, samples)
-    regresses = model.task == "regression" or (before.scores.shape[1] == 1 and not model.classifies)
-    surely_classifies = labels is not None or model.classifies
-    rms_error, left_out = None, 0
-    if regresses or not surely_classifies:
-        rms_error, left_out = _rms_error(before.outputs, after.outputs, model.task == "regression")
-    if regresses:
-        return Quality(len(samples), rms_error=rms_error, outliers=left_out)
-    before, after = before.with_two_classes(), after.with_two_classes()
-    old, new = before.scores.argmax(axis=1), after.scores.argmax(axis=1)
-    margins = before.scores.max(axis=1) - before.scores[np.arange(len(new)), new]
-    clear = margins > NEAR_TIE * np.median(np.ptp(before.scores, axis=1))
-    if labels is None:
-        coarse = rms_error is not None and 100 * _rms_error(before.outputs, after.outputs, True)[0] > ERROR_LIMIT
-        return Quality(len(samples), None, None, None, int(clear.sum()), rms_error, left_out, coarse)
-    lost = int(np.sum(clear & (old == labels)) - np.sum(clear & (new == labels)))
-    return Quality(len(samples), metrics.accuracy(labels, old), metrics.accuracy(labels, new), lost, int(clear.sum()))
+def regresses(model: Model) -> bool:
+    return model.task == "regression" or (model.graph.size(model.graph.output) == 1 and not model.classifies)
 
 
-def _labels(model: Model, samples: Samples) -> Array | None:
+def compare(model: Model, graph: Graph, samples: Samples, held_out: int = 0, spans: tuple[float, ...] = ()) -> Quality:
+    """An imported model that shows no sign of its task is held to the rules of both.
+
+    The first `held_out` samples were not trained on. The outputs' ranges are at least `spans`.
+    """
+    before = Results.of(model.graph, samples.x)
+    after = before if graph is model.graph else Results.of(graph, samples.x)
+    if regresses(model):
+        targets = _targets(samples, before)
+        return _compare_values(before.outputs, after.outputs, targets, model.task == "regression", spans)
+    if (labels := _labels(samples)) is not None:
+        if not 0 <= labels.min() <= labels.max() < model.class_count:
+            raise McugenError(f"the labels must be class indices from 0 to {model.class_count - 1}")
+        return _compare_classes(model, before, after, labels, held_out)
+    changed = int(_clearly_changed(before, after).sum())
+    if model.classifies:
+        return Quality(len(samples), changed=changed)
+    together, apart = (_compare_values(before.outputs, after.outputs, None, each, spans) for each in (False, True))
+    return replace(together, changed=changed, coarse_outputs=bool(apart.collapse()))
+
+
+def harmed(model: Model, samples: Samples, before: Results, after: Results, far: Array) -> Array:
+    """Which of the far samples are no glitches, and yet lose their results: a rare regime that needs its range."""
+    hurt, targets = np.zeros(len(samples), bool), _targets(samples, before) if regresses(model) else None
+    labels = None if regresses(model) else _labels(samples)
+    if labels is None and not model.classifies:
+        errors = np.abs(after.outputs - before.outputs)
+        hurt = np.any(100 * errors > ERROR_LIMIT * _reaches(before.outputs, np.ptp(before.outputs[~far], axis=0)), 1)
+    if not regresses(model):
+        hurt |= _clearly_changed(before, after)
+    if labels is not None:
+        hurt &= before.scores.argmax(axis=1) == labels
+    return _real(far & hurt, before.outputs, after.outputs, targets)
+
+
+def _real(odd: Array, expected: Array, found: Array, targets: Array | None) -> Array:
+    """An odd sample is real if its target bears the float model out. Without targets, a lone one is a glitch."""
+    if targets is None:
+        return np.asarray(odd & (odd.sum() > 1))
+    return np.asarray(odd & np.any(np.abs(found - targets) > 2 * np.abs(expected - targets), axis=1))
+
+
+def _reaches(expected: Array, spans: Array) -> Array:
+    """What each value's error is a share of: its output's range, or its own distance if it lies further out."""
+    return np.asarray(np.maximum(spans, np.abs(expected - np.median(expected, axis=0))))
+
+
+def _labels(samples: Samples) -> Array | None:
     y = samples.y
-    if y is None or model.task == "regression" or y.dtype.kind not in "iu" or y.size != len(samples):
+    return None if y is None or y.dtype.kind not in "iu" or y.size != len(samples) else y.ravel()
+
+
+def _targets(samples: Samples, results: Results) -> Array | None:
+    y = samples.y
+    return None if y is None or y.size != results.outputs.size else y.reshape(results.outputs.shape)
+
+
+def _clearly_changed(before: Results, after: Results) -> Array:
+    new = after.scores.argmax(axis=1)
+    margins = before.scores.max(axis=1) - before.scores[np.arange(len(new)), new]
+    return np.asarray(margins > NEAR_TIE * np.median(np.ptp(before.scores, axis=1)))
+
+
+def _compare_classes(model: Model, before: Results, after: Results, labels: Array, held_out: int) -> Quality:
+    old, new, clear = before.scores.argmax(axis=1), after.scores.argmax(axis=1), _clearly_changed(before, after)
+    losses, scored = (old == labels).astype(np.int64) - (new == labels), slice(held_out or None)
+    score_before, score_after = (metrics.score(labels[scored], each[scored], model.class_count) for each in (old, new))
+    return Quality(
+        len(labels),
+        score_before.accuracy,
+        score_after.accuracy,
+        lost=int(losses[clear].sum()),
+        changed=int(clear.sum()),
+        score_before=score_before,
+        score_after=score_after,
+        held_out=score_after if held_out else None,
+        lost_with_ties=int(losses.sum()),
+        worst_class=_worst_class(model, labels, losses * clear),
+    )
+
+
+def _worst_class(model: Model, labels: Array, losses: Array) -> ClassLoss | None:
+    classes, places, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    lost = np.bincount(places, losses)
+    beyond_chance = (lost >= FEWEST_CHANGES) | ((lost >= FEWEST_OF_A_CLASS) & (2 * lost >= sizes))
+    if not beyond_chance.any():
         return None
-    return y.ravel()
+    worst = np.argmax(beyond_chance * lost / sizes)
+    name = model.classes[classes[worst]] if model.classes else str(classes[worst])
+    return ClassLoss(name, int(sizes[worst]), int(lost[worst]))
 
 
-def _rms_error(expected: Array, found: Array, has_units: bool) -> tuple[float, int]:
-    """An outlier would widen the range so far that no error counted."""
+def _compare_values(
+    expected: Array, found: Array, targets: Array | None, has_units: bool, least_spans: tuple[float, ...]
+) -> Quality:
+    """Far outputs would widen the range until no error counted, so each is judged by its own size, if it is real."""
     far = outliers([(expected.min(axis=1), expected.max(axis=1))])
-    expected, squares = expected[~far], np.square(found - expected)[~far]
-    spans = np.ptp(expected, axis=0)
-    if has_units and len(spans) <= NAMED_OUTPUTS and spans.all():
-        return float(np.max(np.sqrt(squares.mean(axis=0)) / spans)), int(far.sum())
-    return float(np.sqrt(squares.mean()) / (np.ptp(expected) or np.abs(expected).max() or 1.0)), int(far.sum())
+    usual, kept = expected[~far], ~far | _real(far, expected, found, targets)
+    spans = np.ptp(usual, axis=0)
+    if len(least_spans) == len(spans):
+        spans = np.maximum(spans, least_spans)
+    apart = has_units and len(spans) <= NAMED_OUTPUTS and spans.all()
+    if not apart:
+        spans = np.array([max(np.ptp(usual), *least_spans, 0) or np.abs(usual).max() or 1.0])
+    squares = np.square((found - expected) / _reaches(expected, spans))[kept].mean(axis=0)
+    rms_error = float(np.sqrt(squares.max() if apart else squares.mean()))
+    quality = Quality(len(expected), rms_error=rms_error, outliers=int(np.sum(~kept)), spans=tuple(spans.tolist()))
+    if targets is None:
+        return quality
+    before, after = (np.abs(values - targets)[kept].mean(axis=0) for values in (expected, found))
+    worst = np.argmax(after / np.maximum(before, np.finfo(np.float32).tiny))
+    return replace(quality, mae_before=float(before[worst]), mae_after=float(after[worst]))

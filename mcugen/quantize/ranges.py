@@ -7,7 +7,7 @@ import numpy as np
 
 from mcugen.ir.graph import INPUT, Graph, Node
 from mcugen.ir.numerics import Array, Quant
-from mcugen.ir.ops import Activation, Linear, MaxPool, Pad, Reshape, Softmax, Transpose
+from mcugen.ir.ops import Activation, Clip, Linear, MaxPool, Pad, Reshape, Softmax, Transpose
 from mcugen.quantize.observe import Seen
 from mcugen.quantize.regions import regions
 
@@ -17,7 +17,8 @@ Range = tuple[float, float]
 BYTES = Quant("uint8", 1.0, 0)
 EVERYTHING = (-np.inf, np.inf)
 HEADROOM_INT16 = 2.0  # one bit of sixteen is kept for values past those of the calibration
-FEW_SAMPLES = 32  # with so many, a range grows by as much as its extremes pass the usual ones
+ROOM, ROOM_TO_DRIFT = 0.1, 0.5  # a range grows by this share of the way from a usual sample's extreme to the furthest
+FEW_SAMPLES = 32  # with so many, it grows by that whole way besides
 ROOM_TO_MEASURE = 3  # a regression's int8 ranges grow so many times as much: a saturated value is a wrong result there
 SILENT_RANGE = 2.0**-10  # for a tensor that was always 0
 NARROWEST_RANGE = 1e-30  # keeps the scale a normal float32
@@ -54,7 +55,7 @@ def _carries(node: Node, span: Range) -> bool:
 
 
 def choose_quants(
-    graph: Graph, seen: dict[str, Seen], dtype: Activations, takes_bytes: bool, classifies: bool
+    graph: Graph, seen: dict[str, Seen], dtype: Activations, takes_bytes: bool, classifies: bool, room: float
 ) -> dict[str, Quant]:
     """Tensors joined by clips, pools and the like share a scale, which only has to fit what leaves them.
 
@@ -70,17 +71,29 @@ def choose_quants(
         elif first and isinstance(first.op, Softmax):
             quant = first.op.result_quant(quants[first.inputs[0]], graph.shapes[first.name][-1])
         else:
-            ends = [np.clip(_expected_range(seen[name], dtype, few), *spans[name]) for name in region if name in spans]
+            headroom = HEADROOM_INT16 if dtype == "int16" else 1
+            grown = {name: np.clip(_expected_range(seen[name], room, few), *_bounds(graph, name)) for name in region}
+            ends = [np.clip(grown[name] * headroom, *spans[name]) for name in region if name in spans]
             quant = _covering(float(np.min(ends)), float(np.max(ends)), dtype)
         quants.update(dict.fromkeys(region, quant))
     return quants
 
 
-def _expected_range(seen: Seen, dtype: Activations, few: int) -> Array:
+def _expected_range(seen: Seen, room: float, few: int) -> Array:
     """The fewer the samples, the further new ones will pass their extremes."""
     ends = np.array([seen.lows.min(), seen.highs.max()], np.float64)
-    ends += (ends - [np.median(seen.lows), np.median(seen.highs)]) * min(2, few / len(seen.lows))
-    return ends * HEADROOM_INT16 if dtype == "int16" else ends
+    usual = np.array([np.median(seen.lows), np.median(seen.highs)])
+    return np.asarray(ends + (ends - usual) * min(2, room + few / len(seen.lows)))
+
+
+def _bounds(graph: Graph, name: str) -> Range:
+    """The values that a tensor cannot pass, whatever the input."""
+    node = graph.by_name.get(name)
+    while node and isinstance(node.op, Reshape | Transpose | MaxPool):
+        node = graph.by_name.get(node.inputs[0])
+    if node and isinstance(node.op, Activation):
+        return {"tanh": (-1.0, 1.0), "sigmoid": (0.0, 1.0)}.get(node.op.function, EVERYTHING)
+    return node.op.bounds if node and isinstance(node.op, Clip) else EVERYTHING
 
 
 def useful_ranges(graph: Graph, dtype: str, classifies: bool) -> dict[str, Range]:

@@ -26,6 +26,7 @@ from mcugen.store.owned_files import Changes, Digests, digest, read_small, repla
 FORMAT, VERSION = "mcugen export", 1
 RECORD, MODEL = ".mcugen.json", ".mcugen.npz"  # each follows the name
 UNFINISHED = ".mcugen.unfinished"  # left by a killed export of format version 1, with the digests of both sets of files
+FLOAT_MODEL = ".mcugen.float.npz"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,8 @@ class Export:
     layer_errors: tuple[LayerError, ...] = ()  # empty unless mcugen quantised the model
     quality: Quality | None = None
     source_digest: str | None = None  # of NAME.c as it was written
+    float_model: Model | None = None  # what mcugen quantised, which `verify` holds the integers to
+    max_loss: float | None = None  # the limit of a collapse that the user set, in percent
 
     @property
     def hash(self) -> str:
@@ -66,6 +69,7 @@ class _Record(_Files):
     quality: Quality | None
     layer_errors: tuple[LayerError, ...]
     plan: Plan
+    max_loss: float | None = None
 
 
 def write_export(export: Export, texts: Mapping[str, str]) -> Changes:
@@ -74,9 +78,11 @@ def write_export(export: Export, texts: Mapping[str, str]) -> Changes:
     if folder.exists() and not folder.is_dir():
         raise McugenError(f"cannot export to {folder}: it is a file, not a folder")
     files = {path: text.encode() for path, text in texts.items()} | {name + MODEL: model_bytes(export.model)}
+    if export.float_model:
+        files[name + FLOAT_MODEL] = model_bytes(export.float_model)
     source, header = (path.relative_to(folder).as_posix() for path in (export.source, export.header))
     digests = {path: digest(content) for path, content in files.items()}
-    details = export.options, export.board, export.quality, export.layer_errors, export.plan
+    details = export.options, export.board, export.quality, export.layer_errors, export.plan, export.max_loss
     record = msgspec.to_builtins(_Record(FORMAT, VERSION, name, digests, source, header, *details), enc_hook=_number)
     files = {name + RECORD: (json.dumps(record, indent=1) + "\n").encode()} | files
     editable = set(texts) - {source, header}
@@ -124,19 +130,23 @@ def read_export(path: PathLike) -> Export:
     if (folder / (name + UNFINISHED)).exists():
         raise McugenError(f"the last export to {folder} was stopped part way: run `mcugen export` again")
     record = _read_record(record_path, name)
-    for needed in (record.source, record.header, name + MODEL):
+    models = [name + MODEL, *({name + FLOAT_MODEL} & record.files.keys())]
+    for needed in (record.source, record.header, *models):
         if not (folder / needed).is_file():
             raise McugenError(
                 f"{folder / needed} is missing (was the export stopped part way?): run `mcugen export` again"
             )
-    if digest(read_small(folder / (name + MODEL), limits.MODEL_BYTES)) != record.files.get(name + MODEL):
-        raise McugenError(f"{folder / (name + MODEL)} is not the model that was exported: delete it and export again")
+    for file in models:
+        if digest(read_small(folder / file, limits.MODEL_BYTES)) != record.files.get(file):
+            raise McugenError(f"{folder / file} is not the model that was exported: delete it and export again")
+    float_model = read_model(folder / models[1]) if models[1:] else None
     model = read_model(folder / (name + MODEL))
     if not all(layer.nodes and set(layer.nodes) <= model.graph.shapes.keys() for layer in record.plan.layers):
         raise McugenError(f"{record_path} does not fit its model: export again")
     source, header = folder / record.source, folder / record.header
     details = record.plan, record.options, record.board, record.layer_errors, record.quality
-    return Export(folder, name, source, header, model, *details, record.files.get(record.source))
+    judging = float_model, record.max_loss
+    return Export(folder, name, source, header, model, *details, record.files.get(record.source), *judging)
 
 
 def _find_record(path: Path) -> Path:

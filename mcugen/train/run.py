@@ -16,12 +16,10 @@ from mcugen.errors import McugenError, UsageError
 from mcugen.ir.graph import Graph
 from mcugen.ir.model import Model, Samples
 from mcugen.train.architecture import Architecture
+from mcugen.train.calibration import HELD_OUT, stored_samples
 from mcugen.train.recipe import Count, Recipe
 from mcugen.train.trainer import Figures, Trainer, float_tensors
 
-CALIBRATION_SAMPLES = 1000
-CALIBRATION_BYTES = 4 << 20
-LEAST_CALIBRATION = 32
 CONFUSION_CLASSES = 1000  # a larger matrix would not fit the model file's description
 
 
@@ -43,6 +41,7 @@ class Record(msgspec.Struct, kw_only=True):
     fingerprint: int  # of the untrained network and the training samples
     history: list[dict[str, int | float]]
     best_epoch: Count
+    held_out_samples: int = 0  # so many of the first stored samples were never trained on
     stopped: str | None = None  # "finished", "early" or "interrupted"; None while the run goes on
     test: dict[str, Any] | None = None
 
@@ -60,6 +59,8 @@ class Run:
         self.trainer = Trainer(architecture, data, seed)
         self.model: Model | None = None  # the best epoch's graph, and the last epoch's checkpoint
         self._best_loss = math.inf
+        graph = self.trainer.graph()  # the weights will change, so until the end only the inputs' extremes are sought
+        self._samples, fair = stored_samples(graph.ending_with(graph.nodes[:1]), data)
         self._record = Record(
             architecture=architecture.name,
             seed=seed,
@@ -67,6 +68,7 @@ class Run:
             fingerprint=self._fingerprint(),
             history=[],
             best_epoch=1,
+            held_out_samples=fair if self.recipe.hold_out else 0,
         )
 
     def _fingerprint(self) -> int:
@@ -120,7 +122,7 @@ class Run:
             data.task,
             data.classes,
             data.takes_bytes,
-            calibration=self.model.calibration if self.model else _calibration(data.validation),
+            calibration=self._samples,
             reading=data.reading,
             training=msgspec.to_builtins(bare) | {"history": list(self._record.history)},
             checkpoint={name: array.copy() for name, array in self.trainer.state().items()},
@@ -132,15 +134,12 @@ class Run:
         ending = "early" if len(self.model.training["history"]) < self.recipe.epochs else "finished"
         scores = _scores(self.model, self.data.test) if self.data.test else None
         outcome = {"stopped": "interrupted" if interrupted else ending, "test": scores}
-        return replace(self.model, training=self.model.training | outcome)
+        training = self.model.training | outcome | {HELD_OUT: self._record.held_out_samples}
+        return replace(self.model, calibration=stored_samples(self.model.graph, self.data)[0], training=training)
 
 
 def _weight_bits(graph: Graph) -> list[int | None]:
     return [getattr(node.op, "bits", None) for node in graph.nodes]
-
-
-def _calibration(samples: Samples) -> Samples:
-    return samples.spread(min(CALIBRATION_SAMPLES, max(CALIBRATION_BYTES // samples.x[0].nbytes, LEAST_CALIBRATION)))
 
 
 def _scores(model: Model, samples: Samples) -> dict[str, Any]:

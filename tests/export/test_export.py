@@ -113,11 +113,16 @@ def test_a_collapse_fails_and_its_remedies_work(cli, tmp_path, folder, task):
     coarse = dense(random, 8, 3).scaled(np.ones(3), 400)
     graph = chain((4,), fine=dense(random, 4, 8), relu=ops.Clip(), coarse=coarse, back=back)
     save_model(Model(graph, task, calibration=Samples(floats(random, 400, 4))), tmp_path / "m.npz")
-    result = cli("export", tmp_path / "m.npz", "-o", folder)
+    result = cli("export", tmp_path / "m.npz", "-o", folder, "--precision", "int8")
     assert (result.exit_code, folder.exists(), len(result.stderr.splitlines())) == (1, False, 1)
     assert all(text in result.stderr for text in ("worst layer is 'coarse'", "--precision int16", "--max-loss"))
     assert cli("export", tmp_path / "m.npz", "-o", folder, "--precision", "int16").exit_code == 0
     assert cli("export", tmp_path / "m.npz", "-o", folder, "--max-loss", "100").exit_code == 0
+    assert read_export(folder).model.graph.precision == "int8"
+    found = json.loads(cli("export", tmp_path / "m.npz", "-o", folder, "--json").stdout)
+    assert (found["precision"], found["precision_reason"][:5]) == ("int16", "int8 ")
+    assert found["precision_reason"][:30] in cli("export", tmp_path / "m.npz", "-o", folder).stdout
+    assert "It is int16 because" in cli("export", tmp_path / "m.npz", "-o", folder, "--flash-limit", "10").stderr
 
 
 def test_a_collapse_that_int16_would_not_cure_names_float32(folder):
@@ -151,15 +156,16 @@ def test_each_target_of_a_regression_keeps_its_own_range(folder, gains, offsets,
     assert np.all(errors <= limit * np.where(spans > 0, spans, np.abs(offsets)))
     graph = read_export(folder).model.graph
     classes = interpreter.run(graph, interpreter.quantize_input(graph, new))[1]
-    assert np.mean(classes == expected.argmax(axis=1)) > 0.99
+    assert np.mean(classes == (expected.argmax(axis=1) if len(gains) > 1 else expected.ravel() > 0)) > 0.99
     assert_exact(graph, target, inputs=interpreter.quantize_input(graph, new[:16]), trace=False)
 
 
-def test_an_imported_regression_is_told_by_its_task(cli, tmp_path, folder):
-    save_model(measuring([2, 1], [1000, 20], task=None)[0], tmp_path / "m.npz")
-    assert "--task regression" in cli("export", tmp_path / "m.npz", "-o", folder).stderr
-    assert cli("export", tmp_path / "m.npz", "-o", folder, "--task", "regression").stderr == ""
-    assert read_export(folder).quality.rms_error < 0.005
+@pytest.mark.parametrize("task", [None, "regression"])
+def test_an_imported_regression_gets_a_range_for_each_output(folder, task):
+    model, new = measuring([2, 1], [1000, 20], task=None)
+    export_model(model, folder, task=task)
+    expected = predict(model, new).outputs
+    assert np.all(np.std(predict(folder, new).outputs - expected, axis=0) < 0.005 * np.ptp(expected, axis=0))
 
 
 def test_an_export_can_be_exported_again_for_another_cpu(model, folder):
@@ -178,7 +184,13 @@ def test_the_folder_is_the_same_wherever_it_is_made_and_can_move(model, folder, 
     export_model(replace(model, checkpoint={"momentum": np.ones(9)}), folder)
     export_model(model, tmp_path / "second")
     assert snapshot() == snapshot(tmp_path / "second")
-    assert sorted(snapshot()) == ["nerve.c", "nerve.h", "nerve.mcugen.json", "nerve.mcugen.npz"]
+    assert sorted(snapshot()) == [
+        "nerve.c",
+        "nerve.h",
+        "nerve.mcugen.float.npz",
+        "nerve.mcugen.json",
+        "nerve.mcugen.npz",
+    ]
     export = read_export(shutil.move(folder, tmp_path / "moved"))
     assert export.hash == read_export(tmp_path / "second").hash
     assert (len(export.model.calibration), export.model.classes) == (100, model.classes)
@@ -209,6 +221,7 @@ def test_one_of_several_exports_is_picked_by_a_file(model, folder):
     [
         ("nerve.c", None, "nerve.c is missing"),
         ("nerve.mcugen.npz", None, "nerve.mcugen.npz is missing"),
+        ("nerve.mcugen.float.npz", (b"model.json", b"other.json"), "not the model that was exported"),
         ("nerve.mcugen.json", None, "not an export"),
         ("nerve.mcugen.npz", (b"model.json", b"other.json"), "not the model that was exported"),
         ("nerve.mcugen.json", (b"{", b"[" * 100_000), "damaged"),

@@ -7,7 +7,7 @@ import pytest
 
 from mcugen.ir import ops
 from mcugen.ir.model import Model, Samples
-from mcugen.quantize.quality import Quality, compare
+from mcugen.quantize.quality import compare
 from tests.passes.float_graphs import chain
 
 
@@ -46,7 +46,15 @@ def test_classes(counts, labels, collapses):
 
 
 def test_accuracies_count_near_ties_too():
-    assert judged((90, 4, 6), [0]) == Quality(100, 1.0, 0.9, lost=4, changed=4)
+    quality = judged((90, 4, 6), [0])
+    assert (quality.accuracy_before, quality.accuracy_after, quality.lost, quality.changed) == (1.0, 0.9, 4, 4)
+    assert quality.collapse() is None and "10.0 points" in quality.cost()
+
+
+@pytest.mark.parametrize(("lost", "collapses"), [(2, False), (3, True)])
+def test_a_rare_class_cannot_be_lost_within_the_limit(lost, collapses):
+    x = np.array([SAME] * 1000 + [[0, 1, 1, 0]] * lost + [[0, 1, 0, 1]], np.float32)
+    assert bool(compare(BEFORE, AFTER, Samples(x, x[:, 1].astype(int))).collapse()) == collapses
 
 
 @pytest.mark.parametrize("labels", [[0], None])
@@ -80,3 +88,10 @@ def test_an_outlier_neither_hides_an_error_nor_makes_one(saturated):
     samples.x[50] = 1e4, 1e4, saturated, saturated
     quality = compare(model, graph, samples)
     assert (quality.rms_error, quality.outliers) == (pytest.approx(0.03, rel=1e-3), 1)
+
+
+@pytest.mark.parametrize(("error", "costs"), [(0.0009, False), (0.0011, True)])
+def test_a_regression_is_also_held_to_its_own_error(error, costs):
+    model, graph, samples = regression(error)
+    quality = compare(model, graph, Samples(samples.x, samples.x[:, :2] - 0.01))
+    assert (bool(quality.cost()), quality.collapse(), quality.cost(2)) == (costs, None, None)
