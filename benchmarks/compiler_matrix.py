@@ -14,12 +14,16 @@ from mcugen.targets.cpus import CPUS
 from tests.graphs import PRECISIONS, every_operator
 from tests.toolchains import STYLES, TOOLCHAINS, assert_silent_and_exact
 
+NOT_IN_AVR_GCC = ("stack-protector-all", "stack-protector-strong", "PIC")
+
 
 def cases(toolchains, styles, precisions):
-    """A chip builds its own code and the host every CPU's. The modes, and on the host the CPUs, take turns."""
+    """A chip builds its own code and the host every CPU's. The modes, and on the host the CPUs, alternate."""
     for toolchain, precision in itertools.product(toolchains, precisions):
         place, turn = TOOLCHAINS[toolchain].place, list(TOOLCHAINS).index(toolchain)
         for index, style in enumerate(styles, turn):
+            if place == "avr" and style in NOT_IN_AVR_GCC:
+                continue
             cpu = list(CPUS)[index % len(CPUS)] if place == "host" else place
             yield toolchain, style, precision, cpu, ("speed", "memory")[index % 2]
 

@@ -6,8 +6,7 @@ extern "C" {
 #endif
 #define HOOK __attribute__((weak, no_instrument_function, optimize("no-stack-protector")))
 
-extern const unsigned long __stack_chk_guard;
-__attribute__((weak)) const unsigned long __stack_chk_guard = 0x5a17c3e9ul;
+__attribute__((weak)) extern const unsigned long __stack_chk_guard = 0x5a17c3e9ul;
 HOOK void __stack_chk_fail(void) { for (;;) {} }
 HOOK void __cyg_profile_func_enter(void *function, void *caller) { volatile long used = (char *)function - (char *)caller; }
 HOOK void __cyg_profile_func_exit(void *function, void *caller) { volatile long used = (char *)function - (char *)caller; }

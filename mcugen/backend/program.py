@@ -2,8 +2,9 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from mcugen.backend.kernels import abilities, candidates
 from mcugen.backend.lower.prune import prune
@@ -11,11 +12,11 @@ from mcugen.backend.lower.stages import lower
 from mcugen.backend.lower.time_as_rows import with_time_as_rows
 from mcugen.backend.lower.trim import trim
 from mcugen.backend.lower.zeros import live_shares
-from mcugen.backend.manifest import Layer, Plan
+from mcugen.backend.manifest import Buffer, Layer, Plan
 from mcugen.backend.options import Options
 from mcugen.backend.plan.footprint import code_bytes, stack_bytes
 from mcugen.backend.plan.memory import ALIGNMENT, allocate
-from mcugen.backend.plan.schedule import Group
+from mcugen.backend.plan.schedule import Pipeline
 from mcugen.backend.plan.select import Goal, Selector, least_cycles
 from mcugen.backend.step import Job, Step
 from mcugen.backend.storage import Storage, View
@@ -23,69 +24,112 @@ from mcugen.errors import McugenError
 from mcugen.ir.graph import Graph
 from mcugen.ir.numerics import Array
 
+STACK_DOUBT = 64  # bytes by which two programs' stack estimates may rank them wrongly
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
     options: Options
-    groups: list[Group]
+    schedule: tuple[Pipeline, ...]
+    placements: Mapping[Storage, Buffer]  # of all that lies in the workspace
     scores: View  # decides the class
-    constants: list[Storage]  # the graph's own constant tensors
+    constants: tuple[Storage, ...]  # the graph's own constant tensors
     plan: Plan
 
     @property
     def steps(self) -> list[Step]:
-        return [step for group in self.groups for step in group.steps]
+        return [step for pipeline in self.schedule for step in pipeline.steps]
 
     @property
-    def groups_to_scores(self) -> int:
-        """How many of the groups must run to find the class."""
-        made = [group.steps[-1].stage.output.storage for group in self.groups]
+    def rings(self) -> dict[Storage, int]:
+        """The rows kept of each tensor that is not kept whole."""
+        rings = (ring for pipeline in self.schedule for ring in pipeline.rings.items())
+        return {storage: rows for storage, rows in rings if rows * storage.row_size < storage.size}
+
+    @property
+    def pipelines_to_scores(self) -> int:
+        """How much of the schedule must run to find the class."""
+        made = [pipeline.steps[-1].stage.output.storage for pipeline in self.schedule]
         return made.index(self.scores.storage) + 1 if self.scores.storage in made else 0
+
+
+class _Form(NamedTuple):
+    """One way to cut the graph into stages, with the steps on offer for each."""
+
+    offers: list[list[Step]]
+    scores: View
 
 
 def compile_graph(graph: Graph, options: Options, inputs: Array | None = None) -> Program:
     """The best plan for `options.optimize` within the limits. Typical stored `inputs` guide the choice of kernels."""
     options = replace(options, cpu=options.target.name)
-    misses: list[tuple[int, str]] = []
-    for program in _programs(graph, options, inputs):
-        if not (miss := _miss(program)):
-            return program
-        misses.append(miss)
-    raise McugenError(min(misses)[1])
-
-
-def _programs(graph: Graph, options: Options, inputs: Array | None) -> Iterator[Program]:
-    """The best first. Each shares its tensors' storage with others, and so is valid until the next is made."""
     pruned, channels = prune(trim(graph))
+    forms = _forms(pruned, options, inputs)
+
+    def best(optimize: Literal["speed", "memory"]) -> Program:
+        """The first that is within the limits, or else the nearest."""
+        misses = []
+        for pipelines, scores in _ranked(graph, replace(options, optimize=optimize), forms):
+            program = _program(graph, options, pipelines, scores, channels)
+            if not _miss(program):
+                return program
+            misses.append(program)
+        return min(misses, key=lambda program: _miss(program) or ())
+
+    program = best(options.optimize)
+    if options.optimize == "memory":
+        fast = best("speed")
+        if not _miss(fast) and (_miss(program) or not _saves_ram(program.plan, fast.plan)):
+            program = fast
+    if miss := _miss(program):
+        raise McugenError(miss[1])
+    return program
+
+
+def _saves_ram(plan: Plan, other: Plan) -> bool:
+    """Whether it surely takes less, although stacks are only estimated."""
+    return plan.workspace_bytes <= other.workspace_bytes and plan.ram + STACK_DOUBT <= other.ram
+
+
+def _forms(pruned: Graph, options: Options, inputs: Array | None) -> list[_Form]:
     saves_ram = options.optimize == "memory" or options.ram_limit
-    forms = [lower(form, abilities) for form in (pruned, saves_ram and with_time_as_rows(pruned)) if form]
-    live = live_shares(pruned, forms[0].stages, inputs)
-    offers = [[candidates(Job(at, stage, options, live[at])) for at, stage in enumerate(form.stages)] for form in forms]
-    goal = Goal.of(graph, options, least_cycles(offers[0]))
+    lowered = [lower(form, abilities) for form in (pruned, saves_ram and with_time_as_rows(pruned)) if form]
+    live = live_shares(pruned, lowered[0].stages, inputs)
+    return [
+        _Form([candidates(Job(at, stage, options, live[at])) for at, stage in enumerate(form.stages)], form.scores)
+        for form in lowered
+    ]
+
+
+def _ranked(graph: Graph, options: Options, forms: list[_Form]) -> Iterator[tuple[list[Pipeline], View]]:
+    """Schedules with their scores, the best first. Other forms than the first serve only to save RAM."""
+    goal = Goal.of(graph, options, least_cycles(forms[0].offers))
     rankings = (
-        zip(Selector(steps, form.scores.storage, goal, options).schedules(), itertools.repeat(form.scores))
-        for steps, form in zip(offers, forms, strict=True)
+        zip(Selector(offers, scores.storage, goal, options).schedules(), itertools.repeat(scores))
+        for offers, scores in (forms if options.optimize == "memory" or options.ram_limit else forms[:1])
     )
-    for (_, groups), scores in heapq.merge(*rankings, key=lambda ranked: ranked[0][0]):
-        yield _program(graph, options, groups, scores, channels)
+    for (_, pipelines), scores in heapq.merge(*rankings, key=lambda ranked: ranked[0][0]):
+        yield pipelines, scores
 
 
-def _program(graph: Graph, options: Options, groups: list[Group], scores: View, channels: dict[str, Array]) -> Program:
-    steps, buffers = [step for group in groups for step in group.steps], allocate(groups)
+def _program(
+    graph: Graph, options: Options, pipelines: list[Pipeline], scores: View, channels: dict[str, Array]
+) -> Program:
+    steps, placements = [step for pipeline in pipelines for step in pipeline.steps], allocate(pipelines)
     read = dict.fromkeys(view.storage for step in steps for view in step.stage.inputs)
     constants = [storage for storage in read if storage.home == "flash"]
-    tables = [group.table for group in groups if group.turns]
+    tables = [table for pipeline in pipelines if (table := pipeline.table)]
     plan = Plan(
         cpu=options.cpu,
         layers=tuple(_layer(graph, step, channels) for step in steps),
-        buffers=tuple(buffers),
-        workspace_bytes=max((buffer.offset + buffer.size for buffer in buffers), default=ALIGNMENT),
+        buffers=tuple(placements.values()),
+        workspace_bytes=max((buffer.offset + buffer.size for buffer in placements.values()), default=ALIGNMENT),
         constant_bytes=sum(step.constant_bytes for step in steps) + sum(each.bytes for each in constants + tables),
-        stack_estimate=stack_bytes(groups),
-        code_estimate=code_bytes(steps, groups),
+        stack_estimate=stack_bytes(pipelines),
+        code_estimate=code_bytes(steps, pipelines),
         skips=any(step.skips for step in steps),
     )
-    return Program(options, groups, scores, constants, plan)
+    return Program(options, tuple(pipelines), placements, scores, tuple(constants), plan)
 
 
 def _layer(graph: Graph, step: Step, channels: dict[str, Array]) -> Layer:
@@ -114,7 +158,7 @@ def _miss(program: Program) -> tuple[int, str] | None:
             f"layer {largest.name!r} takes {largest.constant_bytes:,} B: make it smaller, or train with --weight-bits 4"
         )
     if options.ram_limit is not None and (over := plan.ram - options.ram_limit) > 0:
-        fullest = max(program.groups, key=lambda group: group.bytes)
+        fullest = max(program.schedule, key=lambda pipeline: pipeline.bytes)
         step = max(fullest.steps, key=lambda step: fullest.bytes_of(step.stage.output.storage) + step.scratch_bytes)
         return over, (
             f"the model needs about {plan.ram:,} B of RAM, {over:,} B over the limit of {options.ram_limit:,} B; "

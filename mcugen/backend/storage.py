@@ -15,7 +15,7 @@ Home = Literal["workspace", "input", "output", "state", "flash"]
 
 @dataclass(eq=False)
 class Storage:
-    """A run of elements. The memory plan sets `start` and `ring` of those in the workspace."""
+    """A run of elements. A Program says where those in the workspace lie."""
 
     name: str
     dtype: str
@@ -23,8 +23,6 @@ class Storage:
     home: Home = "workspace"
     row_size: int = 0  # elements; 0 where it cannot be kept as a ring of rows
     values: Array | None = None  # in flash
-    start: int = 0  # bytes
-    ring: int | None = None  # rows kept, where that is not all
 
     @property
     def itemsize(self) -> int:

@@ -5,12 +5,11 @@ import re
 
 from mcugen.backend import Program
 from mcugen.backend.step import Routine
-from mcugen.backend.storage import Storage
+from mcugen.emit.api import Api, header_notes
+from mcugen.emit.driver import Driver
 from mcugen.emit.environment import render
 from mcugen.errors import UsageError
-from mcugen.ir.graph import Graph
 from mcugen.ir.model import Model
-from mcugen.ir.numerics import Array
 
 LONGEST_NAME = 40
 BUILT_IN = ("exp", "log", "tanh")  # routines whose names compilers know
@@ -27,34 +26,29 @@ def check_name(name: str) -> None:
 
 def render_source(program: Program, model: Model, name: str) -> dict[str, str]:
     check_name(name)
-    symbols = _routine_symbols(program)
-    shared = {"name": name, "NAME": name.upper(), "target": program.options.target, "symbols": symbols}
+    symbols, driver = _routine_symbols(program), Driver.of(program)
+    shared = {
+        "name": name,
+        "NAME": name.upper(),
+        "target": program.options.target,
+        "symbols": symbols,
+        "rings": program.rings,
+    }
     routines = [
         render(f"routines/{routine.name}.c.j2", symbol=symbol, **shared, **dict(routine.parameters))
         for routine, symbol in symbols.items()
     ]
     layers = [
         render(
-            f"kernels/{step.template}.c.j2", step=step, granule=granule * bool(group.turns), **shared, **step.parameters
+            f"kernels/{call.step.template}.c.j2", step=call.step, granule=call.granule, **shared, **call.step.parameters
         )
-        for group in program.groups
-        for step, granule in zip(group.steps, group.granules, strict=True)
+        for block in driver.blocks
+        for call in block.calls
     ]
-    whole = shared | {"program": program, "model": model, "graph": model.graph} | _scalings(model.graph)
+    whole = shared | {"program": program, "model": model, "driver": driver, "api": Api.of(model)}
     return {
         f"{name}.c": render("model.c.j2", routines=routines, layers=layers, **whole),
-        f"{name}.h": render("model.h.j2", **whole),
-    }
-
-
-def _scalings(graph: Graph) -> dict[str, list[Storage]]:
-    def constants(**arrays: Array) -> list[Storage]:
-        return [Storage.constant(name, values.astype("float32")) for name, values in arrays.items()]
-
-    inputs, outputs = graph.input_scaling, graph.output_scaling
-    return {
-        "scaling": constants(input_means=inputs.mean, input_gains=inputs.gain) if inputs else [],
-        "units": constants(output_zero_points=outputs.zero_points, output_scales=outputs.scales) if outputs else [],
+        f"{name}.h": render("model.h.j2", notes=header_notes(model, name), **whole),
     }
 
 

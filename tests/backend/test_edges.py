@@ -112,13 +112,13 @@ def test_a_tile_too_long_for_a_thumb1_branch_falls_back(monkeypatch):
     assert_exact(graph, "cortex-m0", on=["emulator"], trace=False)
 
 
-def test_more_turns_than_a_16_bit_int_counts():
+def test_more_entries_than_a_16_bit_int_counts():
     net = Builder((4096, 1, 1), seed=1)
     for _ in range(8):
         net.conv(1, (1, 1))
     graph = net.average_pool().graph()
     code = assert_exact(graph, "portable", "memory", on=["avr"], inputs=probe_inputs(Model(graph), 1), trace=False)
-    assert code.plan.workspace_bytes < 100  # all nine layers take turns
+    assert code.plan.workspace_bytes < 100  # all nine layers are one pipeline
 
 
 def test_a_window_over_a_constant_is_refused():

@@ -1,6 +1,7 @@
-"""Pruning, fusion, turns by rows, limits, and the estimates that limits are judged by."""
+"""Pruning, fusion, pipelines, limits, and the estimates that limits are judged by."""
 
 import itertools
+import random
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from mcugen.backend import Options, compile_graph
 from mcugen.backend.lower.prune import prune
 from mcugen.backend.lower.time_as_rows import with_time_as_rows
-from mcugen.backend.plan.turns import in_laps
+from mcugen.backend.plan.row_order import Producer, RowOrder, order_rows, walk
 from mcugen.errors import McugenError
 from mcugen.ir import interpreter
 from mcugen.ir.graph import Graph, Node
@@ -19,6 +20,7 @@ from mcugen.ir.model import Model
 from mcugen.ir.ops import MaxPool, Window
 from mcugen.runners.probes import probe_inputs
 from tests.graphs import Builder, every_operator
+from tests.random_graphs import random_case
 from tests.support import assert_exact, generate, measure
 
 RELU = {"relu": True, "rounding": "twice"}
@@ -54,7 +56,7 @@ def test_taps_that_only_meet_padding_take_no_flash():
     assert assert_exact(graph, "cortex-m0").plan.constant_bytes < 8 * 4 * 3 + 8 * 12 + 1
 
 
-def test_layers_take_turns_in_less_ram_than_one_tensor_pair():
+def test_a_pipeline_runs_in_less_ram_than_one_tensor_pair():
     code = assert_exact(residual_net(), "cortex-m4", "memory")
     assert code.plan.workspace_bytes < 24 * 10 * 8
 
@@ -68,22 +70,71 @@ def test_a_long_signal_runs_in_less_ram_than_one_of_its_tensors(precision):
     assert assert_exact(graph, "cortex-m4", "memory").plan.workspace_bytes < 400 * 16 // 2
 
 
-def test_the_order_of_turns_does_not_grow_with_the_signal():
-    plans = [
-        plan_of(
-            Builder((1, length, 2)).conv(8, (1, 5)).conv(8, (1, 3), (1, 2)).average_pool().graph(), optimize="memory"
-        )
-        for length in (500, 4000)
-    ]
-    assert plans[1].workspace_bytes < 500
-    assert plans[1].constant_bytes < plans[0].constant_bytes + 16
+def long_signal(length):
+    return Builder((1, length, 2)).conv(8, (1, 5)).conv(8, (1, 3), (1, 2)).average_pool().graph()
+
+
+def test_ram_and_the_schedule_do_not_grow_with_the_signal():
+    short, *longer = (plan_of(long_signal(length), optimize="memory") for length in (500, 4000, 16_000, 300_000))
+    for plan in longer:
+        assert plan.workspace_bytes < 500
+        assert plan.constant_bytes < short.constant_bytes + 16
+
+
+def test_more_rows_than_16_bits_count():
+    graph = Builder((1, 70_001, 1)).conv(2, (1, 3)).conv(2, (1, 5), (1, 2)).max_pool((1, 3)).average_pool().graph()
+    inputs = probe_inputs(Model(graph), 2)
+    assert assert_exact(graph, "cortex-m4", "memory", on=["host"], inputs=inputs).plan.workspace_bytes < 500
+
+
+def unrolled(order):
+    entries, start, end, repeats = order.table
+    return bytes(entries[:start]) + bytes(entries[start:end]) * repeats + bytes(entries[end:])
 
 
 @given(*[st.lists(st.integers(0, 3), max_size=9).map(bytes)] * 3, st.integers(0, 30))
-def test_laps_unroll_to_the_same_turns(before, lap, after, count):
-    turns = before + lap * count + after
-    order, start, end, laps = in_laps(turns)
-    assert bytes(order[:start]) + bytes(order[start:end]) * laps + bytes(order[end:]) == turns
+def test_a_table_unrolls_to_the_same_entries(before, period, after, count):
+    entries = before + period * count + after
+    assert unrolled(RowOrder(entries, ())) == entries
+
+
+def random_producers(choose):
+    producers = [Producer(choose.randint(600, 1500), choose.randint(1, 2), Window((1, 1)), ())]
+    for at in range(choose.randint(1, 4)):
+        size, stride, dilation, rows = (
+            choose.randint(1, 7),
+            choose.randint(1, 3),
+            choose.choice([1, 1, 4]),
+            producers[at].rows,
+        )
+        span = (size - 1) * dilation + 1
+        padding = (choose.randrange(span), choose.randrange(span), 0, 0)
+        if at and producers[at - 1].rows == rows and producers[at].reach.stride[0] == 1:
+            producers.append(Producer(rows, 1, Window((1, 1)), (at - 1, at)))
+            continue
+        if choose.random() < 0.4:
+            stride, padding = 1, (padding[0], span - 1 - padding[0], 0, 0)
+        window = Window((size, 1), (stride, 1), padding, (dilation, 1))
+        producers.append(Producer((rows + sum(padding) - span) // stride + 1, choose.randint(1, 3), window, (at,)))
+    return tuple(producers)
+
+
+def test_leaving_out_periods_gives_the_order_of_a_full_walk():
+    choose, shortened = random.Random(0), 0
+    for _ in range(100):
+        producers = random_producers(choose)
+        quick, full = order_rows(producers), walk(producers)
+        assert (unrolled(quick), quick.kept, quick.calls) == (full.entries, full.kept, full.calls), producers
+        shortened += quick.omitted > 0
+    assert shortened > 70
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_memory_goal_never_takes_more_ram_than_speed(seed):
+    case = random_case(random.Random(seed))
+    lean, fast = (compile_graph(case.graph, Options(case.cpu, goal)).plan for goal in ("memory", "speed"))
+    assert lean.ram <= fast.ram
+    assert lean.workspace_bytes <= fast.workspace_bytes
 
 
 @pytest.mark.parametrize("precision", ["int8", "float32"])

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mcugen.backend.options import Options
-from mcugen.backend.plan.schedule import Group
+from mcugen.backend.plan.schedule import Pipeline
 from mcugen.backend.step import Step
 
 
@@ -43,7 +43,7 @@ ROUTINE_BYTES = {
 ASSEMBLY = ("avr_types", "avr_sums", "avr_rescale")  # their sizes are counted, not guessed
 ROUTINE_GROWTH, ROUTINE_CALL_BYTES = 4, 100  # of all other routines
 LIBRARY_BYTES = {"float32": 1000, "int16": 250}
-ENTRY_BYTES, CALL_BYTES, TURN_BYTES = 200, 24, 60
+ENTRY_BYTES, CALL_BYTES, PIPELINE_BYTES = 200, 24, 60
 FAR_GROWTH = 1.3  # on a chip with over 64 KB of flash, each read of a constant works out a longer address
 SMALL_FLASH, SMALL_RAM = 1 << 16, 2560  # limits that point to a smaller chip
 ROUTINE_STACK = {"rescale": 36, "rescale_wide": 116}  # where they stay functions of their own
@@ -51,19 +51,21 @@ ENTRY_STACK, LOOP_STACK = 8, 5
 CALL_STACK, SAVED_REGISTERS = 3, 22  # the driver keeps the layers' addresses in registers, which it first saves
 
 
-def code_bytes(steps: list[Step], groups: Sequence[Group] = ()) -> int:
+def code_bytes(steps: list[Step], pipelines: Sequence[Pipeline] = ()) -> int:
     routines = {routine for step in steps for routine in step.routines}
-    compiled = ENTRY_BYTES + sum(map(_own_bytes, steps)) + TURN_BYTES * sum(len(g.steps) + 1 for g in groups if g.turns)
+    compiled = (
+        ENTRY_BYTES + sum(map(_own_bytes, steps)) + PIPELINE_BYTES * sum(len(g.steps) + 1 for g in pipelines if g.order)
+    )
     compiled *= 1 if _is_small_chip(steps[0].job.options) else FAR_GROWTH
     helpers = sum(ROUTINE_BYTES[name][1] for name in {routine.name for routine in routines} & ROUTINE_BYTES.keys())
     library = max(LIBRARY_BYTES.get(step.stage.output.dtype, 0) for step in steps)
     return round(compiled) + helpers + library + sum(each.code_bytes for each in routines if each.name in ASSEMBLY)
 
 
-def stack_bytes(groups: list[Group]) -> int:
-    driver = min(sum(SAVED_REGISTERS if group.turns else CALL_STACK for group in groups), SAVED_REGISTERS)
-    driver += sum(2 * len(group.steps) for group in groups if group.turns)  # their next rows
-    return ENTRY_STACK + driver + max(_own_stack(step) for group in groups for step in group.steps)
+def stack_bytes(pipelines: list[Pipeline]) -> int:
+    driver = min(sum(SAVED_REGISTERS if pipeline.order else CALL_STACK for pipeline in pipelines), SAVED_REGISTERS)
+    driver += sum(2 * len(pipeline.steps) for pipeline in pipelines if pipeline.order)  # their next rows
+    return ENTRY_STACK + driver + max(_own_stack(step) for pipeline in pipelines for step in pipeline.steps)
 
 
 def _is_small_chip(options: Options) -> bool:

@@ -2,11 +2,12 @@
 
 import collections
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 
 from mcugen.backend.manifest import Buffer
-from mcugen.backend.plan.schedule import Group
+from mcugen.backend.plan.schedule import Pipeline
 from mcugen.backend.storage import Storage
 
 ALIGNMENT = 4
@@ -14,51 +15,50 @@ ALIGNMENT = 4
 
 @dataclass(eq=False)
 class _Block:
-    """Bytes in use from one group to another."""
+    """Bytes in use from one pipeline to another."""
 
     storage: Storage
     size: int
     times: range
-    turn: int | None = None  # scratch of this step, which other steps of the group may overwrite
+    owner: int | None = None  # scratch of this step, which other steps of the pipeline may overwrite
     start: int = 0
 
     def clashes(self, other: "_Block") -> bool:
-        return self.turn is None or other.turn is None or self.turn == other.turn
+        return self.owner is None or other.owner is None or self.owner == other.owner
 
 
-def allocate(groups: list[Group]) -> list[Buffer]:
-    """Set every workspace storage's `start` and `ring`, in the tightest of a few orders."""
-    blocks = _blocks(groups)
+def allocate(pipelines: list[Pipeline]) -> Mapping[Storage, Buffer]:
+    """The place of each storage in the workspace, in the tightest of a few orders."""
+    blocks = _blocks(pipelines)
     orders: list[Callable[[_Block], tuple[int, ...]]] = [
         lambda block: (-block.size,),
         lambda block: (-len(block.times), -block.size),
         lambda block: (block.times.start, -len(block.times)),
     ]
-    floor = max(group.bytes for group in groups)
+    floor = max(pipeline.bytes for pipeline in pipelines)
     tries = [(sorted(blocks, key=order), top) for order in orders for top in (0, -(-floor // ALIGNMENT) * ALIGNMENT)]
     _place(*min(tries, key=lambda attempt: _place(*attempt)))
-    first_layer = [0, *itertools.accumulate(len(group.steps) for group in groups)]
-    buffers = []
+    first_layer = [0, *itertools.accumulate(len(pipeline.steps) for pipeline in pipelines)]
+    buffers = {}
     for block in blocks:
-        block.storage.start = block.start
         first, last = first_layer[block.times.start], first_layer[block.times.stop] - 1
-        first, last = (first, last) if block.turn is None else (block.turn, block.turn)
-        buffers.append(Buffer(block.storage.name, block.start, block.size, first, last))
-    return buffers
+        first, last = (first, last) if block.owner is None else (block.owner, block.owner)
+        buffers[block.storage] = Buffer(block.storage.name, block.start, block.size, first, last)
+    return MappingProxyType(buffers)
 
 
-def _blocks(groups: list[Group]) -> list[_Block]:
-    last_use = {v.storage: time for time, group in enumerate(groups) for step in group.steps for v in step.stage.inputs}
+def _blocks(pipelines: list[Pipeline]) -> list[_Block]:
+    last_use = {
+        v.storage: time for time, pipeline in enumerate(pipelines) for step in pipeline.steps for v in step.stage.inputs
+    }
     blocks = []
-    for time, group in enumerate(groups):
-        for step in group.steps:
+    for time, pipeline in enumerate(pipelines):
+        for step in pipeline.steps:
             made = step.stage.output.storage
             if made.home == "workspace":
-                rows = group.rings.get(made)
-                made.ring = rows if rows != step.rows else None
-                blocks.append(_Block(made, group.bytes_of(made), range(time, last_use[made] + 1)))
-            turn = None if step.reduces else step.job.index
-            blocks += [_Block(part, part.bytes, range(time, time + 1), turn) for part in step.scratch]
+                blocks.append(_Block(made, pipeline.bytes_of(made), range(time, last_use[made] + 1)))
+            owner = None if step.reduces else step.job.index
+            blocks += [_Block(part, part.bytes, range(time, time + 1), owner) for part in step.scratch]
     for block in blocks:
         block.size = -(-block.size // ALIGNMENT) * ALIGNMENT
     return blocks

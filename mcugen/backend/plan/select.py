@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mcugen.backend.options import Options
 from mcugen.backend.plan.baseline import plain_flash, plain_ram
 from mcugen.backend.plan.footprint import DRIVER_STACK, flash_bytes, stack_bytes
-from mcugen.backend.plan.schedule import Group, Scheduler
+from mcugen.backend.plan.schedule import Pipeline, Scheduler
 from mcugen.backend.step import Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.graph import Graph
@@ -75,27 +75,27 @@ class Selector:
     def __init__(self, candidates: list[list[Step]], scores: Storage, goal: Goal, options: Options) -> None:
         self.scores, self.goal, self.options = scores, goal, options
         leanest = [min(steps, key=lambda step: (step.reach is None, step.scratch_bytes)) for steps in candidates]
-        floor = max(group.bytes for group in Scheduler(leanest, scores, frugal=True).groups())
+        floor = max(pipeline.bytes for pipeline in Scheduler(leanest, scores, frugal=True).pipelines())
         self.offers = [[Offer(step, _ram(step, floor), flash_bytes([step])) for step in steps] for steps in candidates]
         self.cycles_per_byte = least_cycles(candidates) / flash_bytes(leanest)
 
-    def schedules(self) -> Iterator[tuple[float, list[Group]]]:
+    def schedules(self) -> Iterator[tuple[float, list[Pipeline]]]:
         """With their badness, the best first. Only those that reach the front are scheduled, as that is slow."""
-        queue: list[tuple[float, int, list[Step], list[Group] | None]] = []
+        queue: list[tuple[float, int, list[Step], list[Pipeline] | None]] = []
         for order, choice in enumerate(self._choices()):
             steps, ram = [offer.step for offer in choice], max(offer.ram for offer in choice)
             guess = self.goal.badness(sum(step.cycles for step in steps), flash_bytes(steps), ram)
             heapq.heappush(queue, (guess, 2 * order, steps, None))
         while queue:
-            badness, order, steps, groups = heapq.heappop(queue)
-            if groups:
-                yield badness, groups
+            badness, order, steps, pipelines = heapq.heappop(queue)
+            if pipelines:
+                yield badness, pipelines
                 continue
             for frugal in (False, True):
-                groups = Scheduler(steps, self.scores, frugal).groups()
-                ram = max(group.bytes for group in groups) + stack_bytes(groups)
-                badness = self.goal.badness(sum(group.cycles for group in groups), flash_bytes(steps), ram)
-                heapq.heappush(queue, (badness, order + frugal, steps, groups))
+                pipelines = Scheduler(steps, self.scores, frugal).pipelines()
+                ram = max(pipeline.bytes for pipeline in pipelines) + stack_bytes(pipelines)
+                badness = self.goal.badness(sum(pipeline.cycles for pipeline in pipelines), flash_bytes(steps), ram)
+                heapq.heappush(queue, (badness, order + frugal, steps, pipelines))
 
     def _choices(self) -> list[tuple[Offer, ...]]:
         """Sets of one step for each stage. Only the largest need for RAM matters, so try caps on it."""
@@ -118,7 +118,7 @@ def _cheapest(stages: list[list[Offer]], cycles_per_byte: float) -> tuple[Offer,
 
 
 def _ram(step: Step, ring_bytes: int) -> int:
-    """`ring_bytes`: the least that the tensors take, where layers take turns."""
+    """`ring_bytes`: the least that the tensors take, where layers run as pipelines."""
     whole = sum({view.storage: view.storage.ram for view in (*step.stage.inputs, step.stage.output)}.values())
     at_once = step.reach is None or (step.rows == 1 and not step.reduces)
     return (whole if at_once else ring_bytes) + step.scratch_bytes + step.stack + DRIVER_STACK
