@@ -24,25 +24,32 @@ from mcugen.runners.runner import (
     once,
     read_trace,
 )
-from mcugen.runners.watch import SLOWDOWN, Watch
+from mcugen.runners.watch import SLOWDOWN, PartialWatch, Watch
 from mcugen.targets.target import Target
 from mcugen.toolchain import compilers
 from mcugen.toolchain.elf import Image, read_image
 
 WATCH_SECONDS = 0.6  # for the first samples of a check, of which one to four (every misalignment) are watched
+WHOLE_WATCH_SECONDS = 10  # a call that would take longer to watch is watched in part:
+PARTIAL_WATCH_CYCLES = 3_000_000  # for so many cycles, which its layers share equally
 
 
 class Caller:
     """Calls one public function on a machine of its own."""
 
-    def __init__(self, runner: "UnicornRunner", image: Image, function: Function, *, watched: bool = False) -> None:
+    def __init__(
+        self, runner: "UnicornRunner", image: Image, function: Function, *, watched: bool = False, partly: bool = False
+    ) -> None:
         code = runner.code
         self.function, self.symbol = function, f"{code.name}_{function}"
         self.takes, self.gives = code.signature(function)
-        self.seconds = runner.seconds_allowed(SLOWDOWN if watched else 1)
+        self.seconds = runner.seconds_allowed(SLOWDOWN if watched and not partly else 1)
         self.abandoned = runner.abandoned
         self.machine = Machine(runner.core, image, code.plan.layers, static_ram=function in ("calc", "classify"))
-        self.watch = Watch(self.machine) if watched else None
+        self.watch: Watch | None = None
+        if watched:
+            share = PARTIAL_WATCH_CYCLES // max(len(code.plan.layers), 1)
+            self.watch = PartialWatch(self.machine, share) if partly else Watch(self.machine)
         self.workspace_bytes = code.plan.workspace_bytes if function == "calc_r" else 0
         self.garbage = random.Random(0)
         spare = 3  # bytes, for misalignment
@@ -83,7 +90,9 @@ class UnicornRunner(Emulator):
         self.compiler = build.compiler or compilers.compiler_for(cpu)
         slow_floats = code.graph.precision == "float32" and not cpu.has("fpu")
         self.macs_per_second = 3e6 if slow_floats else 2e8 if code.graph.precision == "int8" else 5e7
-        self.watched = int(np.clip(WATCH_SECONDS * self.macs_per_second / SLOWDOWN / code.work, 1, 4))
+        watch_seconds = SLOWDOWN * code.work / self.macs_per_second
+        self.watched = int(np.clip(WATCH_SECONDS / watch_seconds, 1, 4))
+        self.watched_partly = watch_seconds > WHOLE_WATCH_SECONDS
         self._script = self.render("memory.ld", flash=machine.FLASH, ram=machine.RAM)
         public = [*get_args(Function), *(["class_name"] if code.model.classes else [])]
         self.plain = once(lambda: self._link("plain", self.source, public))
@@ -98,20 +107,21 @@ class UnicornRunner(Emulator):
         return read_image(compilers.build(self.compiler, [source], self.folder / f"{name}.elf", flags, libraries))
 
     def call(self, function: Function, arguments: Array, first: int = 0) -> Array:
-        caller = Caller(self, self.plain(), function)
         rows = range(min(len(arguments), self.watched - first) if function == "calc" else 0)
+        # A whole watch needs a run of its own, as it would take too long to find a hang.
+        caller = Caller(self, self.plain(), function, watched=bool(rows) and self.watched_partly, partly=True)
         try:
             results = b"".join(caller.run(arguments, first))
         except CodeFaultError as fault:
             if function == "calc" and str(fault) != HANG:  # a watched run can say more
                 self._watch(arguments, first, [fault.sample])
             raise
-        if rows:
+        if rows and not caller.watch:
             self._watch(arguments, first, rows)
         return caller.gives.unpack(results)
 
     def _watch(self, inputs: Array, first: int, rows: Sequence[int]) -> None:
-        for _ in Caller(self, self.plain(), "calc", watched=True).run(inputs, first, rows):
+        for _ in Caller(self, self.plain(), "calc", watched=True, partly=self.watched_partly).run(inputs, first, rows):
             pass
 
     def class_names(self) -> list[bytes]:

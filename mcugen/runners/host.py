@@ -11,6 +11,7 @@ from mcugen.toolchain import compilers
 from mcugen.toolchain.process import ToolTimeoutError, complaint, run_tool
 
 SANITIZE = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-g1")
+LARGE_SOURCE = 4 << 20  # bytes, which take the compiler seconds to read
 
 
 class HostRunner(PipedRunner):
@@ -20,7 +21,8 @@ class HostRunner(PipedRunner):
         self.macs_per_second = 2e8 if build.sanitize else 1e9
         # AddressSanitizer has margins of its own, which catch reads too.
         super().__init__(code, folder, build, "host_pipe.c", 0 if build.sanitize else MARGIN)
-        if build.sanitize:
+        has_large_twins = code.plan.target.is_tuned and self.source.stat().st_size > LARGE_SOURCE
+        if build.sanitize or has_large_twins:
             self.plain = self.traced  # neither is the code that ships, so one slow build serves for both
 
     def link(self, name: str, sources: Sequence[Path]) -> Path:

@@ -4,7 +4,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import unicorn
@@ -36,6 +36,8 @@ class Machine:
         """Without `static_ram`, writing any is a fault."""
         self.core, self.image = core, image
         self.layer: int | None = None  # the one whose function was entered last
+        self.on_layer: Callable[[], None] = lambda: None
+        self._interlude: Callable[[], None] | None = None
         self.emulator = unicorn.Uc(*core.architecture)
         self.emulator.ctl_set_cpu_model(core.model)
         self.emulator.ctl_set_tcg_buffer_size(TRANSLATION_BYTES)
@@ -115,12 +117,22 @@ class Machine:
         self.layer, self._deadline = None, time.monotonic() + seconds
         try:
             self.emulator.emu_start(address | self.core.thumb_bit, RETURN)
+            while interlude := self._interlude:
+                self._interlude = None
+                interlude()
+                self.emulator.ctl_flush_tb()
+                self.emulator.emu_start(self.emulator.reg_read(self.core.counter) | self.core.thumb_bit, RETURN)
         except unicorn.UcError as error:
             raise CodeFaultError(self._bad_access or self._describe(error), layer=self.layer) from error
         finally:
             self._deadline = math.inf
         if self.emulator.reg_read(self.core.counter) != RETURN:
             raise CodeFaultError(HANG, layer=self.layer)
+
+    def pause(self, interlude: Callable[[], None]) -> None:
+        """From a hook on a block: stop before it, and go on after the interlude, which may add and remove hooks."""
+        self._interlude = interlude
+        self.emulator.emu_stop()
 
     def _describe(self, error: "unicorn.UcError") -> str:
         if error.errno == unicorn.UC_ERR_EXCEPTION and self.core.traps_unaligned:
@@ -129,6 +141,7 @@ class Machine:
 
     def _on_layer(self, _emulator: object, _address: int, _size: int, index: int) -> None:
         self.layer = index
+        self.on_layer()
 
     def _on_bad_access(self, _emulator: object, kind: int, address: int, *_: object) -> bool:
         if kind == unicorn.UC_MEM_WRITE_PROT:

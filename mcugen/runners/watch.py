@@ -28,10 +28,15 @@ class Watch:
         self._block = Block(0, frozenset(), conditional=False)
         self._next, self._first_visit, self._deepest = 0, True, STACK_TOP
         self._ram_end = machine.ram_end
-        machine.emulator.hook_add(unicorn.UC_HOOK_BLOCK, self._on_block)
+        self._attach()
+
+    def _attach(self) -> None:
         first = self._ram_end if self.core.traps_unaligned else 0
         accesses = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
-        machine.emulator.hook_add(accesses, self._on_access, None, first, STACK_TOP)
+        self._hooks = [
+            self.machine.emulator.hook_add(unicorn.UC_HOOK_BLOCK, self._on_block),
+            self.machine.emulator.hook_add(accesses, self._on_access, None, first, STACK_TOP),
+        ]
 
     @property
     def stack(self) -> int:
@@ -78,3 +83,26 @@ class Watch:
             what = f"makes an unaligned access at {address:#x}, a fault on a real {self.core.name}"
             raise CodeFaultError(what, layer=self.machine.layer)
         self.cycles[self.machine.layer] += 2 if size == 4 and address & 1 else 1
+
+
+class PartialWatch(Watch):
+    """Follows only the first cycles of each layer, for a call that would take minutes to follow whole."""
+
+    def __init__(self, machine: Machine, cycles_per_layer: int) -> None:
+        super().__init__(machine)
+        self._allowed, machine.on_layer = cycles_per_layer, self._on_layer
+
+    def _on_layer(self) -> None:
+        if not self._hooks and self.cycles[self.machine.layer] <= self._allowed:
+            self.machine.pause(self._attach)
+
+    def _on_block(self, emulator: object, address: int, size: int, _: object) -> None:
+        after_branch = address != self._next  # so no IT instruction is under way
+        if after_branch and self.cycles[self.machine.layer] > self._allowed:
+            self.machine.pause(self._detach)
+        else:
+            super()._on_block(emulator, address, size, _)
+
+    def _detach(self) -> None:
+        while self._hooks:
+            self.machine.emulator.hook_del(self._hooks.pop())

@@ -109,6 +109,16 @@ def test_an_unaligned_double_load(place):
     assert "unaligned" in found.what
 
 
+@pytest.mark.parametrize("place", UNICORN)
+def test_a_call_too_long_to_watch_whole_is_watched_at_the_start_of_each_layer(place, monkeypatch):
+    monkeypatch.setattr("mcugen.runners.emulator.WHOLE_WATCH_SECONDS", 0)
+    monkeypatch.setattr("mcugen.runners.emulator.PARTIAL_WATCH_CYCLES", 60)
+    assert not check(toy(), [place])[0].failure
+    for marker, layer in ("/* RELU */", "relu"), ("/* FLOOR */", "floor"):
+        found = failure(place, marker, "((volatile const int8_t *)input)[-1];")
+        assert (found.layer, "outside" in found.what) == (layer, True)
+
+
 @pytest.mark.parametrize(
     ("place", "instruction", "register"),
     [("cortex-m0", "mov r9, r0", "r9"), ("cortex-m4", "vmov s17, r0", "s17"), ("rv32imc", "li s7, 1", "s7")],
