@@ -1,9 +1,12 @@
 """How well predictions match the truth."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from mcugen.ir.numerics import Array
@@ -49,6 +52,16 @@ def score(truth: Array, predicted: Array, classes: int = 0) -> Score:
 
 def score_of_confusion(confusion: Array) -> Score:
     return _score(confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal())
+
+
+def recorded_score(test: Mapping[str, Any] | None) -> Score | None:
+    """From training's record of its test. In a model file of version 1, that has only the confusion matrix."""
+    try:
+        if test and "score" in test:
+            return msgspec.convert(test["score"], Score)
+        return score_of_confusion(np.array(test["confusion"], np.int64)) if test else None
+    except (KeyError, TypeError, ValueError, ArithmeticError, msgspec.ValidationError):
+        return None
 
 
 def _score(having: Array, given: Array, right: Array) -> Score:

@@ -8,6 +8,7 @@ from mcugen.api.train import train_model
 from mcugen.api.verify import Verification, verify_export
 from mcugen.data.sources import SAMPLE
 from mcugen.files import PathLike
+from mcugen.metrics import Score, recorded_score
 from mcugen.store.model_file import save_model
 from mcugen.targets.cpus import CPUS, DEFAULT_CPU
 from mcugen.toolchain.compilers import host_compiler
@@ -24,6 +25,7 @@ class Demo:
     accuracy: float  # of the float model on the sample's test images; `verification` has the C's
     export: Exported
     verification: Verification
+    score: Score | None  # of `accuracy`
 
 
 def run_demo(folder: PathLike = FOLDER, listener: Listener | None = None) -> Demo:
@@ -32,4 +34,5 @@ def run_demo(folder: PathLike = FOLDER, listener: Listener | None = None) -> Dem
     model, path = train_model("lenet5", SAMPLE, epochs=EPOCHS, listener=listener), Path(folder, MODEL_FILE)
     exported = export_model(model, folder, target=CPUS[DEFAULT_CPU].stand_in)
     save_model(model, path)
-    return Demo(path, model.training["test"]["accuracy"], exported, verify_export(exported.source, SAMPLE))
+    test = model.training["test"]
+    return Demo(path, test["accuracy"], exported, verify_export(exported.source, SAMPLE), recorded_score(test))

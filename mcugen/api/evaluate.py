@@ -24,6 +24,7 @@ class Evaluation:
     mae: float | None = None
     rmse: float | None = None
     r2: float | None = None
+    score: metrics.Score | None = None  # the accuracy with its interval, baseline and figures by class
 
 
 def evaluate(
@@ -43,4 +44,5 @@ def evaluate(
         errors = metrics.regression_errors(truth, outputs)
         return Evaluation(*basics, mae=errors["mae"], rmse=errors["rmse"], r2=errors["r2"])
     confusion = metrics.confusion_matrix(truth, predicted, len(classes)) if len(classes) <= limits.CLASSES else None
-    return Evaluation(*basics, metrics.accuracy(truth, predicted), classes, confusion)
+    score = metrics.score(truth, predicted, len(classes))
+    return Evaluation(*basics, score.accuracy, classes, confusion, score=score)

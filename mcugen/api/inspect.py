@@ -12,6 +12,7 @@ from mcugen.ir.model import Model, Task
 from mcugen.ir.numerics import Quant
 from mcugen.ir.ops import Activation, Affine, Constant, Conv, Linear
 from mcugen.ir.tensor import Shape
+from mcugen.metrics import recorded_score
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ def inspect_model(model: Model | PathLike) -> Summary:
         macs=graph.macs(),
         calibration_samples=len(model.calibration or ()),
         test={key: value for key, value in test.items() if isinstance(value, int | float)}
+        | ({"score": score} if (score := recorded_score(test)) else {})
         if isinstance(test, dict)
         else {},
         layers=layers,

@@ -78,7 +78,8 @@ def _score(
     if samples.y.ndim > 1:
         return replace(scored, names=tuple(reading.label), errors=metrics.regression_errors(samples.y, outputs)), notes
     names, wrong = class_names(model), np.flatnonzero(samples.y != predicted)
-    return replace(scored, names=names, predicted=predicted, wrong=wrong), notes
+    score = metrics.score(samples.y, predicted, len(names))
+    return replace(scored, names=names, predicted=predicted, wrong=wrong, score=score), notes
 
 
 def _measure(export: Export, samples: Samples | None) -> Cycles:

@@ -35,6 +35,8 @@ def command(folder: Path, as_json: bool) -> None:
 
 def _print_demo(demo: Demo) -> None:
     common.say(f"Trained {demo.model}: {demo.accuracy:.2%} right on the test images")
+    if demo.score:
+        common.say(f"({demo.score.context})")
     common.say()
     print_export(demo.export)
     common.say()

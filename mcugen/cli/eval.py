@@ -27,4 +27,7 @@ def command(model: Path, data: str, all_samples: bool, data_options: DataOptions
     if result.confusion is not None:
         common.print_confusion(result.confusion, result.classes)
         common.say()
+    if result.score:
+        common.print_by_class(result.score, result.classes)
+        common.say()
     common.print_facts({"Samples": result.samples, "Precision": result.precision, **common.score_facts(vars(result))})

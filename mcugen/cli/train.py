@@ -11,6 +11,7 @@ from mcugen.cli import INTERRUPTED, common
 from mcugen.cli.data_options import data_options
 from mcugen.data import DataOptions
 from mcugen.ir.model import Model
+from mcugen.metrics import recorded_score
 from mcugen.text import printable
 from mcugen.train.architecture import preset_names
 from mcugen.train.recipe import Optimizer, Schedule
@@ -106,7 +107,7 @@ def epoch_line(figures: Figures, epochs: int) -> str:
 
 def _print_json(model: Model, saved: Path) -> None:
     record = {name: value for name, value in model.training.items() if name not in ("test", "fingerprint")}
-    scores = {"accuracy": None} | (model.training["test"] or {})
+    scores = {"accuracy": None, "score": None} | (model.training["test"] or {})
     common.print_json({"model": saved, **scores, "classes": model.classes, **record})
 
 
@@ -115,11 +116,14 @@ def _print_result(model: Model, saved: Path) -> None:
     if "confusion" in test:
         common.print_confusion(test["confusion"], model.classes)
         common.say()
+    if score := recorded_score(test):
+        common.print_by_class(score, model.classes)
+        common.say()
     early = ", then stopped early" if record["stopped"] == "early" else ""
     common.print_facts(
         {
             "Test samples": test.get("samples", "none"),
-            **common.score_facts(test, "Test "),
+            **common.score_facts(test | {"score": score}, "Test "),
             "Best epoch": f"{record['best_epoch']} of {len(record['history'])}{early}",
             "Saved": saved,
         }

@@ -1,5 +1,6 @@
 """An export as one HTML page that needs no other file."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +15,9 @@ from mcugen.ir.tensor import shape_text
 from mcugen.store.export_folder import Export
 
 GENERATOR = "mcugen report"  # marks a page that may be written over
-MISTAKES, COLUMNS, POINTS = 18, 10, 2000  # the most that are shown
-MATRIX_CLASSES = 500
+MISTAKES, COLUMNS, TARGETS, POINTS = 18, 200, 24, 2000  # the most that are shown
+TABLE_CLASSES, MATRIX_CLASSES = 20, 500  # the most in a confusion matrix with counts, and in one of shades
+HEADING_CHARACTERS = 60  # of all class names, past which that matrix's columns are numbered
 
 
 def render_report(
@@ -35,11 +37,29 @@ def render_report(
             curves=training.history and figures.curves(training),
             confusion=_confusion(export.model, training, scored),
             mistakes=scored and _mistakes(export.model, scored),
-            fit=scored and _fit(scored),
+            targets=scored and _targets(scored),
+            headline=_headline(export, scored),
+            classes=scored.names if scored else export.model.classes,
             errors=_errors(export),
             costs=_costs(export, cycles),
             memory=export.plan.buffers and figures.memory(export.plan),
         )
+
+
+def _headline(export: Export, scored: Scored | None) -> dict[str, Any] | None:
+    """The exported model's score, on the samples that say most about it."""
+    quality = export.quality
+    if scored and scored.score and scored.origin:
+        return {"score": scored.score, "samples": "samples of the given data"}
+    if export.model.graph.precision == "float32" and (
+        test := metrics.recorded_score(export.model.training.get("test"))
+    ):
+        return {"score": test, "samples": "test samples"}
+    if quality and quality.held_out:
+        return {"score": quality.held_out, "samples": "samples that it was not trained on"}
+    if score := (quality and quality.score_after) or (scored and scored.score):
+        return {"score": score, "samples": "calibration samples, which it may have been trained on"}
+    return None
 
 
 def _confusion(model: Model, training: Training, scored: Scored | None) -> dict[str, Any] | None:
@@ -55,8 +75,11 @@ def _confusion(model: Model, training: Training, scored: Scored | None) -> dict[
         counts, exported = metrics.confusion_matrix(scored.samples.y, scored.predicted, len(classes)), True
     else:
         return None
-    rows = zip(classes, counts.sum(axis=1).tolist(), np.diag(counts).tolist(), strict=True)
-    return {"figure": figures.confusion(counts, classes), "rows": list(rows), "exported": exported}
+    shades = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))  # so that a few mistakes show
+    if len(classes) > TABLE_CLASSES:
+        return {"figure": figures.confusion(shades), "exported": exported}
+    numbered = sum(len(name) + 2 for name in classes) > HEADING_CHARACTERS
+    return {"figure": None, "counts": counts, "shades": shades, "numbered": numbered, "exported": exported}
 
 
 def _mistakes(model: Model, scored: Scored) -> dict[str, Any] | None:
@@ -67,29 +90,38 @@ def _mistakes(model: Model, scored: Scored) -> dict[str, Any] | None:
     x = scored.samples.x[chosen]
     x = np.moveaxis(x, 1, -1) if model.channels_first else x
     x = x[:, None] if x.ndim == 3 else x
+    kind = "rows" if x.ndim != 4 else "windows" if x.shape[1] == 1 else "images"
+    width = x[0].size if kind == "rows" else x.shape[-1]
+    names = scored.columns if len(scored.columns) == width else [f"input {index}" for index in range(width)]
+    draw = figures.window if kind == "windows" else figures.image
     rows = [
         {
             "origin": scored.origin(index) if scored.origin else f"sample {index}",
             "true": scored.names[scored.samples.y[index]],
             "predicted": scored.names[scored.predicted[index]],
-            "cells": sample[:COLUMNS].tolist() if sample.ndim == 1 else [],
+            "cells": list(zip(names[:COLUMNS], sample.ravel().tolist(), strict=False)) if kind == "rows" else [],
+            "figure": None if kind == "rows" else draw(sample[..., :COLUMNS]),
         }
         for index, sample in zip(chosen.tolist(), x, strict=True)
     ]
-    titles = [
-        f"true: {figures.short(row['true'], 14)}\npredicted: {figures.short(row['predicted'], 14)}" for row in rows
-    ]
-    headers = scored.columns or [f"input {index}" for index in range(COLUMNS)]
-    figure = figures.samples(x, titles, scored.columns) if x.ndim == 4 else None
-    return {"figure": figure, "rows": rows, "headers": headers[: len(rows[0]["cells"])]}
+    legend = list(zip(names[:COLUMNS], itertools.cycle(figures.LINES))) if kind == "windows" else []
+    return {"kind": kind, "rows": rows, "legend": legend, "left_out": max(width - COLUMNS, 0)}
 
 
-def _fit(scored: Scored) -> str | None:
+def _targets(scored: Scored) -> list[dict[str, Any]]:
+    """Each of a regression's first targets, with its errors and its predictions drawn."""
     if scored.predicted is not None or scored.samples.y is None:
-        return None
-    pairs = Samples(scored.outputs, scored.samples.y).spread(POINTS)
-    assert pairs.y is not None
-    return figures.fit(pairs.y, pairs.x, scored.names)
+        return []
+    truth, outputs = (values.reshape(len(values), -1) for values in (scored.samples.y, scored.outputs))
+    drawn = Samples(np.arange(len(truth))).spread(POINTS).x
+    return [
+        {
+            "name": scored.names[index] if len(scored.names) == truth.shape[1] else f"output {index}",
+            "errors": metrics.regression_errors(truth[:, index], outputs[:, index]),
+            "figure": figures.fit(truth[drawn, index], outputs[drawn, index]),
+        }
+        for index in range(min(truth.shape[1], TARGETS))
+    ]
 
 
 def _errors(export: Export) -> str | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Array
+from mcugen.metrics import Score
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Scored:
     predicted: Array | None = None  # None for a regression
     wrong: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # indices of the misclassified samples
     errors: dict[str, float] = field(default_factory=dict)  # a regression's
+    score: Score | None = None  # a classifier's
 
 
 @dataclass(frozen=True)

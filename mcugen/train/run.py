@@ -151,6 +151,8 @@ def _scores(model: Model, samples: Samples) -> dict[str, Any]:
         return {"samples": len(samples)} | {key: value for key, value in errors.items() if math.isfinite(value)}
     predicted = results.argmax(axis=1)
     scores: dict[str, Any] = {"samples": len(samples), "accuracy": metrics.accuracy(samples.y, predicted)}
+    score = metrics.score(samples.y, predicted, len(model.classes))
+    scores["score"] = msgspec.json.decode(msgspec.json.encode(score))  # as a model file gives it back
     if len(model.classes) <= CONFUSION_CLASSES:
         scores["confusion"] = metrics.confusion_matrix(samples.y, predicted, len(model.classes)).tolist()
     return scores
