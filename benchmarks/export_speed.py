@@ -1,8 +1,9 @@
 """CPU time of an export at one size, then at ten times the weights, the layers and the samples.
 
-python benchmarks/export_speed.py        (../shared/models/vww.tflite is timed too, if it is there)
+python benchmarks/export_speed.py [MODEL...]        (int8 model files to time too)
 """
 
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,7 +15,6 @@ from mcugen import Model, Samples, export_model
 from mcugen.ir import ops
 from mcugen.ir.graph import INPUT, Graph, Node
 
-VWW = Path(__file__).resolve().parents[2] / "shared/models/vww.tflite"
 WIDTH = 64
 
 
@@ -55,8 +55,8 @@ def main():
     print(f"{'seconds':40}", *(f"{precision:>8}" for precision in precisions))
     for name, model in cases.items():
         print(f"{name:40}", *(seconds(model, precision) for precision in precisions))
-    if VWW.exists():
-        print(f"{VWW.name:49}", seconds(VWW, "int8"))
+    for path in map(Path, sys.argv[1:]):
+        print(f"{path.name:49}", seconds(path, "int8"))
 
 
 if __name__ == "__main__":

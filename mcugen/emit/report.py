@@ -56,7 +56,7 @@ def _headline(export: Export, scored: Scored | None) -> dict[str, Any] | None:
     ):
         return {"score": test, "samples": "test samples"}
     if quality and quality.held_out:
-        return {"score": quality.held_out, "samples": "samples that it was not trained on"}
+        return {"score": quality.held_out, "samples": "validation samples, which it was not trained on"}
     if score := (quality and quality.score_after) or (scored and scored.score):
         return {"score": score, "samples": "calibration samples, which it may have been trained on"}
     return None

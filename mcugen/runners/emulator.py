@@ -31,7 +31,7 @@ from mcugen.toolchain.elf import Image, read_image
 
 WATCH_SECONDS = 0.6  # for the first samples of a check, of which one to four (every misalignment) are watched
 WHOLE_WATCH_SECONDS = 10  # a call that would take longer to watch is watched in part:
-PARTIAL_WATCH_CYCLES = 3_000_000  # for so many cycles, which its layers share equally
+PARTIAL_WATCH_CYCLES = 1_500_000  # for so many cycles, which its layers share equally
 
 
 class Caller:

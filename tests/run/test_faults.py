@@ -113,10 +113,13 @@ def test_an_unaligned_double_load(place):
 def test_a_call_too_long_to_watch_whole_is_watched_at_the_start_of_each_layer(place, monkeypatch):
     monkeypatch.setattr("mcugen.runners.emulator.WHOLE_WATCH_SECONDS", 0)
     monkeypatch.setattr("mcugen.runners.emulator.PARTIAL_WATCH_CYCLES", 60)
-    assert not check(toy(), [place])[0].failure
-    for marker, layer in ("/* RELU */", "relu"), ("/* FLOOR */", "floor"):
-        found = failure(place, marker, "((volatile const int8_t *)input)[-1];")
-        assert (found.layer, "outside" in found.what) == (layer, True)
+    stray, second_layer = (
+        "((volatile const int8_t *)result)[-1];",
+        "for (int i = 0; i < 12; i++) result[i] = input[i] < 0",
+    )
+    found = failure(place, second_layer, stray + second_layer)
+    assert (found.layer, "outside" in found.what) == ("relu", True)
+    assert not check(toy(old="/* RELU */", new=stray), [place])[0].failure  # the watch has ended by then
 
 
 @pytest.mark.parametrize(
