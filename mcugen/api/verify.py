@@ -16,7 +16,7 @@ from mcugen.ir import interpreter
 from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Array
 from mcugen.metrics import Score
-from mcugen.quantize.quality import Quality, compare
+from mcugen.quantize.quality import compare, scores_lower
 from mcugen.runners.board import open_board
 from mcugen.runners.code import Code
 from mcugen.runners.host import HostRunner
@@ -53,8 +53,10 @@ class Verification:
     checks: tuple[Check, ...]
     notes: tuple[str, ...]
     score: Score | None = None  # the accuracy with its interval, baseline and figures by class
-    quality: Quality | None = None  # against the float model, on labelled data, where mcugen quantised it
-    collapse: str | None = None  # what the integers lose there, if that fails the check
+    float_score: Score | None = None  # of the model that mcugen quantised, on the same labelled data
+    mae: float | None = None  # of a regression that mcugen quantised: for the output where it grew most
+    float_mae: float | None = None
+    collapse: str | None = None  # what the integers lose against the float model, if that fails the check
 
 
 def verify_export(
@@ -108,11 +110,14 @@ def _judged(result: Verification, export: Export, labelled: Samples | None) -> V
         return result
     if (original := export.float_model) is None:
         notes = ("this export keeps no float model to compare with: export it again",) * bool(export.layer_errors)
-        score = None if result.accuracy is None else compare(export.model, export.model.graph, labelled).score_after
-        return replace(result, notes=result.notes + notes, score=score)
+        return replace(result, notes=result.notes + notes)
+    if result.score:  # running the integers again is the slow part, and only a lower score calls for it
+        result = replace(result, float_score=compare(original, original.graph, labelled).score_before)
+        if result.float_score and result.score and not scores_lower(result.score, result.float_score, export.max_loss):
+            return result
     quality = compare(original, export.model.graph, labelled, spans=export.quality.spans if export.quality else ())
     collapse = quality.collapse(export.max_loss)
-    return replace(result, passed=collapse is None, score=quality.score_after, quality=quality, collapse=collapse)
+    return replace(result, passed=not collapse, mae=quality.mae_after, float_mae=quality.mae_before, collapse=collapse)
 
 
 def _asked_places(on: Place | Collection[Place], cpu: str | None, sanitize: bool, names_board: bool) -> set[str]:
@@ -232,6 +237,7 @@ def _verification(code: Code, checks: list[Check], notes: list[str]) -> Verifica
         samples=fullest.samples,
         mismatches=mismatches,
         accuracy=fullest.accuracy,
+        score=fullest.score,
         layer=min(located, key=lambda failure: failure.layer_index or 0).layer if located else None,
         tolerance=0.0 if code.graph.quants else TOLERANCE,
         checks=tuple(checks),

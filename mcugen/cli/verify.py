@@ -23,10 +23,10 @@ def print_verification(result: Verification) -> None:
     print_table(list(columns), zip(*columns.values(), strict=True))
     if result.score:
         say(f"Accuracy: {result.score}.")
-    if (quality := result.quality) and quality.accuracy_before is not None:
-        say(f"The float model scores {quality.accuracy_before:.2%}.")
-    elif quality and quality.mae_before is not None:
-        say(f"Mean error: {quality.mae_after:.4g}. The float model's is {quality.mae_before:.4g}.")
+    if result.float_score:
+        say(f"The float model scores {result.float_score.accuracy:.2%}.")
+    if result.mae is not None:
+        say(f"Mean error: {result.mae:.4g}. The float model's is {result.float_mae:.4g}.")
     for line in result.notes:
         say(f"Note: {line}.")
     for check in result.checks:

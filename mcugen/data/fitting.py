@@ -130,6 +130,9 @@ def _natural(pool: Pool, x: Array, model: Model, request: Request) -> tuple[Arra
     """The values in the units that the graph takes, and a note of any scaling that was inferred."""
     request = replace(request, pixel_range=request.pixel_range or model.reading.pixel_range)
     if model.takes_bytes:
+        span = model.reading.pixel_range  # of an imported model, whose export has that scaling inside
+        if span and x.dtype.kind == "f" and min(span) <= x.min() and x.max() <= max(span):
+            return np.rint((x - span[0]) * (255 / (span[1] - span[0]))).astype(np.uint8), ()
         return x if x.dtype == np.uint8 else _unscaled_pixels(pool, x), ()
     quant = None if model.training else model.graph.input_quant  # an imported model's own
     if quant and pool.kind == "arrays" and x.dtype == quant.dtype:

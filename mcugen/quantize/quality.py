@@ -120,6 +120,14 @@ def compare(model: Model, graph: Graph, samples: Samples, held_out: int = 0, spa
     return replace(together, changed=changed, coarse_outputs=bool(apart.collapse()))
 
 
+def scores_lower(after: Score, before: Score, max_loss: float | None) -> bool:
+    """Whether the accuracy, or a class's recall, has fallen as far as in a collapse."""
+    if 100 * (before.accuracy - after.accuracy) > (ACCURACY_LIMIT if max_loss is None else max_loss):
+        return True
+    pairs = zip(before.by_class, after.by_class, strict=True)
+    return any(100 * ((old.recall or 0) - (new.recall or 0)) > CLASS_LIMIT for old, new in pairs)
+
+
 def harmed(model: Model, samples: Samples, before: Results, after: Results, far: Array) -> Array:
     """Which of the far samples are no glitches, and yet lose their results: a rare regime that needs its range."""
     hurt, targets = np.zeros(len(samples), bool), _targets(samples, before) if regresses(model) else None

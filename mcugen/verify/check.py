@@ -30,6 +30,7 @@ class Check:
     largest_error: float  # of an output, in stored units
     accuracy: float | None
     failure: Failure | None  # the one at the earliest layer
+    score: metrics.Score | None = None  # behind the accuracy, where nothing differs
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +50,15 @@ def summarize(place: str, batches: Sequence[Findings], samples: int, traced: int
     failures = [failure for batch in batches for failure in batch.failures]
     mismatches = len(set().union(*(batch.wrong for batch in batches))) + sum(each.sample is None for each in failures)
     classes = [batch.classes for batch in batches if batch.classes is not None]
-    accuracy = None
+    accuracy, score = None, None
     if labels is not None and sum(map(len, classes)) == len(labels):
         accuracy = metrics.accuracy(labels, np.concatenate(classes))
+        score = (
+            None if mismatches else metrics.score(labels, np.concatenate(classes), batches[0].code.model.class_count)
+        )
     first = min(failures, key=lambda each: np.inf if each.layer_index is None else each.layer_index, default=None)
-    return Check(place, samples, traced, mismatches, max(batch.largest_error for batch in batches), accuracy, first)
+    largest_error = max(batch.largest_error for batch in batches)
+    return Check(place, samples, traced, mismatches, largest_error, accuracy, first, score)
 
 
 class _Checker:

@@ -76,7 +76,9 @@ def test_a_model_calibrated_on_images_takes_plain_pixels(random, folder, picture
     graph = read_export(folder).model.graph
     assert (graph.input_quant, graph.input_scaling) == (Quant("uint8", 1, 0), None)
     assert [node.op.kind for node in graph.nodes].count("conv") == 2
-    expected = predict(model, (black + pixels / 255 * (white - black)).astype(np.float32)).outputs
+    scaled = (black + pixels / 255 * (white - black)).astype(np.float32)
+    expected = predict(model, scaled).outputs
+    np.testing.assert_array_equal(predict(folder, scaled).outputs, predict(folder, files).outputs)
     np.testing.assert_allclose(predict(folder, files).outputs, expected, atol=0.03 * np.ptp(expected))
     assert verify_export(folder, files).passed
 
