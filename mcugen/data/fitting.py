@@ -39,7 +39,9 @@ class Fitted:
     notes: tuple[str, ...]
 
 
-def load_samples(source: PathLike, model: Model, part: Part = "test", options: DataOptions | None = None) -> Samples:
+def load_samples(
+    source: PathLike | Samples, model: Model, part: Part = "test", options: DataOptions | None = None
+) -> Samples:
     """Samples in the model's natural units; y is None unless there are labels that suit the model.
 
     `test` is the source's test part, or the rows that training held out of it, or else all of it.
