@@ -19,7 +19,7 @@ from mcugen.runners.board import Connection, choose_board, open_board
 from mcugen.runners.code import Code
 from mcugen.runners.places import emulated_cpu, open_emulator
 from mcugen.runners.probes import probe_inputs
-from mcugen.runners.runner import Build, CodeFaultError, Emulator, Profile
+from mcugen.runners.runner import Build, CodeFaultError, Emulator, Footprint, Profile
 from mcugen.store.export_folder import read_export
 from mcugen.targets.board import Board
 from mcugen.targets.target import Target
@@ -43,7 +43,7 @@ class LayerCost:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """Of `calc` alone. Sizes are bytes, and RAM leaves out the caller's input and output."""
+    """The time is `calc`'s, and the bytes are of all public functions. RAM leaves out the caller's own arrays."""
 
     cpu: str
     level: str
@@ -62,6 +62,8 @@ class Benchmark:
     mhz: float | None = None
     milliseconds: float | None = None
     worst_milliseconds: float | None = None
+    calc_flash: int | None = None  # of a program that calls `calc` and nothing else
+    calc_ram: int | None = None
 
 
 def bench_export(
@@ -150,11 +152,12 @@ def _emulate(
         if code.plan.skips:
             runs.append((open_emulator(code, Path(scratch, "worst"), unskipped, cpu), inputs[-1:]))
         profiles = [_profile(*run) for run in runs]
+        footprint = runner.footprint(inputs[-1])
     if not code.plan.target.is_tuned and not name:
         notes.append(f"portable C has no CPU of its own, so it was built for a {cpu.name}; --cpu picks another")
     if not typical:
         notes.append("the export has no stored samples, so it ran on noise; --data gives typical figures")
-    return replace(_from_profiles(code, profiles, cpu, build), notes=tuple(notes))
+    return replace(_from_profiles(code, profiles, footprint, cpu, build), notes=tuple(notes))
 
 
 def _profile(runner: Emulator, inputs: Array) -> Profile:
@@ -188,7 +191,7 @@ def _from_plan(code: Code, build: Build, note: str) -> Benchmark:
     )
 
 
-def _from_profiles(code: Code, profiles: list[Profile], cpu: Target, build: Build) -> Benchmark:
+def _from_profiles(code: Code, profiles: list[Profile], footprint: Footprint, cpu: Target, build: Build) -> Benchmark:
     profile, typical, layers = profiles[0], _typical(profiles[0].cycles), []
     means = typical.sum(axis=0) // len(typical)
     worst = np.concatenate([each.cycles for each in profiles]).max(axis=0)
@@ -201,7 +204,8 @@ def _from_profiles(code: Code, profiles: list[Profile], cpu: Target, build: Buil
                 cost, cycles=mean, worst_cycles=most, cycles_per_mac=_ratio(mean, cost.macs), flash=cost.flash + own
             )
         )
-    stack = max(each.stack for each in profiles)
+    calc_stack = max(each.stack for each in profiles)
+    stack = max(calc_stack, footprint.stack)
     return Benchmark(
         cpu=profile.chip,
         level=build.level,
@@ -211,8 +215,10 @@ def _from_profiles(code: Code, profiles: list[Profile], cpu: Target, build: Buil
         cycles=int(typical.sum()) // len(typical),
         worst_cycles=int(worst.sum()),
         macs=code.graph.macs(),
-        flash=profile.flash,
-        ram=profile.static_ram + stack,
+        flash=footprint.flash,
+        ram=footprint.static_ram + stack,
+        calc_flash=profile.flash,
+        calc_ram=profile.static_ram + calc_stack,
         stack=stack,
         layers=tuple(layers),
     )

@@ -33,8 +33,9 @@ def print_benchmark(result: Benchmark) -> None:
             "built for": f"{result.cpu} at {result.level}" if result.samples else None,
             unit: f"{mean}: {result.method}" if result.samples else result.method,
             "time": _time(result),
-            "flash": f"{result.flash:,} B",
+            "flash": f"{result.flash:,} B, with every public function",
             "RAM": f"{result.ram:,} B with {result.stack:,} B of stack, without the caller's input and output",
+            "calc alone": result.calc_flash and f"{result.calc_flash:,} B of flash and {result.calc_ram:,} B of RAM",
         }
     )
     for line in result.notes:

@@ -12,6 +12,8 @@ from mcugen.emit.environment import render
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array
 from mcugen.runners import simavr
+from mcugen.runners.code import Code
+from mcugen.runners.runner import Footprint
 from mcugen.toolchain.compilers import DROP_UNUSED, build
 from mcugen.toolchain.elf import Image, Symbol, read_image
 from mcugen.toolchain.process import Command, complaint, run_tool
@@ -98,6 +100,32 @@ def run_avr(
         if run.fits:
             break
     return run
+
+
+def measure_footprint(code: Code, source: Path, sample: bytes, flags: Sequence[str], chip: str | None = None) -> Footprint:
+    """By default on the smallest chip that holds the code, since a larger one's addresses take more."""
+    least = choose_chip(code.plan.constant_bytes, code.plan.workspace_bytes + len(sample))
+    for candidate in [chip] if chip else list(CHIPS)[list(CHIPS).index(least) :]:
+        with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
+            found = _footprint(code, source, sample, (*flags, *DROP_UNUSED), candidate, Path(folder))
+        if _fits(candidate, found.flash, found.ram + len(sample)):
+            break
+    return found
+
+
+def _footprint(code: Code, source: Path, sample: bytes, flags: Sequence[str], chip: str, folder: Path) -> Footprint:
+    compiler, main, table = avr_compiler(chip), folder / "main.c", folder / "functions.txt"
+    model = build(compiler, [source], folder / "model.o", (*flags, "-c"))
+    kept = [f"-Wl,-e,{code.symbols[0]}", *(f"-Wl,-u,{symbol}" for symbol in code.symbols)]
+    alone = read_image(build(compiler, [model], folder / "alone.elf", (*flags, "-nostartfiles", *kept)))
+    main.write_text(render("harness/avr_stack.c.j2", name=code.name), encoding="utf-8")
+    program = build(compiler, [model, main], folder / "program.elf", ("-Os", "-iquote", str(source.parent.absolute())))
+    caller = read_image(program).functions["call_each"]
+    np.savetxt(table, [[0, 0, 0], [caller.address, caller.address + caller.size, 1]], "%d")
+    timeout = 60 + code.work / SLOWEST_MACS_PER_SECOND
+    depth = int(_meter(program, chip, sample, timeout, table)[1].split()[0])
+    return_address = 2 if CHIPS[chip][0] <= 1 << 17 else 3  # of the call of `call_each` itself
+    return Footprint(alone.flash, alone.static_ram, depth - return_address)
 
 
 def _build(source: Path, chip: str, flags: Sequence[str], folder: Path) -> tuple[Path, Image]:

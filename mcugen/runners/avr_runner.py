@@ -8,7 +8,7 @@ from mcugen.ir.numerics import Array
 from mcugen.runners import avr
 from mcugen.runners.code import Code
 from mcugen.runners.piped import PipedRunner
-from mcugen.runners.runner import HANG, Build, Emulator, Profile
+from mcugen.runners.runner import HANG, Build, Emulator, Footprint, Profile
 from mcugen.toolchain import compilers
 from mcugen.toolchain.process import MissingToolError, ToolTimeoutError
 
@@ -42,3 +42,7 @@ class AvrRunner(PipedRunner, Emulator):
         cycles = run.layer_cycles.copy() if self.code.plan.layers else 0 * run.cycles[:, None]
         cycles[:, 0] += run.cycles - cycles.sum(axis=1)  # the calls between the layers
         return Profile(run.outputs, cycles, run.flash, run.static_ram, run.stack, run.image.functions, run.chip)
+
+    def footprint(self, sample: Array) -> Footprint:
+        stored = self.code.signature("calc")[0].pack(sample[None]).tobytes()
+        return avr.measure_footprint(self.code, self.source, stored, self.build.flags)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 
@@ -66,6 +66,12 @@ class Code:
         for name, text in self.files.items():
             (folder / name).write_bytes(text)
         return folder / f"{self.name}.c"
+
+    @property
+    def symbols(self) -> list[str]:
+        """Of all public functions, `calc` first."""
+        names = [*get_args(Function), "quantize_value", *(["class_name"] if self.model.classes else [])]
+        return [f"{self.name}_{function}" for function in names]
 
     def stored(self, tensor: str) -> Values:
         quant = self.graph.quants.get(tensor)

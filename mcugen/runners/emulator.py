@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from mcugen.runners.runner import (
     Build,
     CodeFaultError,
     Emulator,
+    Footprint,
     Profile,
     Trace,
     misalignments,
@@ -94,12 +94,10 @@ class UnicornRunner(Emulator):
         self.watched = int(np.clip(WATCH_SECONDS / watch_seconds, 1, 4))
         self.watched_partly = watch_seconds > WHOLE_WATCH_SECONDS
         self._script = self.render("memory.ld", flash=machine.FLASH, ram=machine.RAM)
-        public = [*get_args(Function), *(["class_name"] if code.model.classes else [])]
-        self.plain = once(lambda: self._link("plain", self.source, public))
-        self.traced = once(lambda: self._link("traced", self.traced_source(machine.LOG), ["calc"]))
+        self.plain = once(lambda: self._link("plain", self.source, code.symbols))
+        self.traced = once(lambda: self._link("traced", self.traced_source(machine.LOG), code.symbols[:1]))
 
-    def _link(self, name: str, source: Path, functions: Sequence[str]) -> Image:
-        symbols = [f"{self.code.name}_{function}" for function in functions]
+    def _link(self, name: str, source: Path, symbols: Sequence[str]) -> Image:
         kept = [f"-Wl,-e,{symbols[0]}", *(f"-Wl,-u,{symbol},--require-defined={symbol}" for symbol in symbols)]
         hosted = compilers.has_c_library(self.compiler) and "-ffreestanding" not in (*self.compiler, *self.build.flags)
         flags = [*compilers.DROP_UNUSED, *self.build.flags, "-nostdlib", f"-T{self._script.name}", *kept]
@@ -151,7 +149,7 @@ class UnicornRunner(Emulator):
         return traces
 
     def profile(self, inputs: Array) -> Profile:
-        image = self._link("calc", self.source, ["calc"])
+        image = self._link("calc", self.source, self.code.symbols[:1])
         outputs = b"".join(Caller(self, image, "calc").run(inputs, None))  # finds a hang far sooner than a watch
         caller = Caller(self, image, "calc", watched=True)
         assert caller.watch
@@ -161,3 +159,14 @@ class UnicornRunner(Emulator):
                 cycles[row, layer or 0] += count
         sizes = image.flash, image.static_ram, caller.watch.stack
         return Profile(caller.gives.unpack(outputs), cycles, *sizes, image.functions, self.core.name)
+
+    def footprint(self, sample: Array) -> Footprint:
+        image, depths = self.plain(), []
+        measured: tuple[Function, ...] = ("calc", "classify", "quantize_input", "dequantize_output")
+        for function in measured:
+            caller = Caller(self, image, function, watched=True)
+            converts = function in ("quantize_input", "dequantize_output")
+            list(caller.run(np.full((1, caller.takes.count), 1.3) if converts else sample[None], None))
+            assert caller.watch
+            depths.append(caller.watch.stack)
+        return Footprint(image.flash, image.static_ram, max(depths))

@@ -16,7 +16,7 @@ from mcugen.toolchain.elf import Image
 
 RETURN, FLASH, RAM = 0x0700_0000, 0x0800_0000, 0x2000_0000
 ARGUMENT, RESULT, WORKSPACE, LOG = 0x3000_0000, 0x3800_0000, 0x6000_0000, 0x7000_0000
-STACK_TOP, STACK_BYTES = 0x7F00_0000, 1 << 20
+STACK_TOP, STACK_BYTES = 0x7F00_0000, 8 << 20  # as a host has; `classify` may keep a large output there
 PAGE, PAINT = 0x1000, b"\xa5"
 TRANSLATION_BYTES = 64 << 20  # Unicorn would reserve 1 GB
 PATROL_SECONDS = 0.2

@@ -66,6 +66,19 @@ class Profile:
     chip: str
 
 
+@dataclass(frozen=True)
+class Footprint:
+    """Bytes that a program takes when it calls every public function."""
+
+    flash: int
+    static_ram: int
+    stack: int
+
+    @property
+    def ram(self) -> int:
+        return self.static_ram + self.stack
+
+
 class Runner(ABC):
     """Calls may come from several threads. `first` numbers the first sample, which decides where its buffers lie."""
 
@@ -109,6 +122,10 @@ class Emulator(Runner):
     @abstractmethod
     def profile(self, inputs: Array) -> Profile:
         """Measure `calc`, with the caller's buffers aligned. Raises CodeFaultError."""
+
+    @abstractmethod
+    def footprint(self, sample: Array) -> Footprint:
+        """Link every public function, and follow the stack through a call of each on one stored input."""
 
 
 def once(make: Callable[[], Result]) -> Callable[[], Result]:
