@@ -1,23 +1,13 @@
-"""AVR in simavr: cycles by layer for a few kinds of model, and the estimates of flash and stack against avr-gcc.
+"""AVR in simavr: cycles by layer for a few kinds of model.
 
-python -m benchmarks.avr [--graphs N] [--seed N]
+python -m benchmarks.avr
 """
 
-import argparse
-import random
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
-import numpy as np
-
-from mcugen.errors import McugenError
 from mcugen.ir.graph import Graph
-from mcugen.runners.avr import CHIPS, run_avr
-from mcugen.runners.probes import probe_inputs
-from tests.graphs import PRECISIONS, Builder
-from tests.random_graphs import random_graph
-from tests.support import generate, measure
+from tests.graphs import Builder
+from tests.support import measure
 
 LEVELS = ("-O2", "-Os")
 
@@ -35,35 +25,11 @@ def models() -> Iterator[tuple[str, Graph]]:
     yield "1-D CNN", signal.average_pool(rounding="once").dense(4, rescale="short").graph()
 
 
-def margins(graph: Graph) -> Iterator[tuple[float, int]]:
-    """For each chip and level: estimated over real flash, and estimated less real stack."""
-    for chip, (flash_limit, ram_limit) in CHIPS.items():
-        try:
-            code = generate(graph, "avr", flash_limit=flash_limit, ram_limit=ram_limit)
-        except McugenError:
-            continue  # too large for the chip
-        with tempfile.TemporaryDirectory() as folder:
-            code.write(Path(folder))
-            inputs, (_, gives) = probe_inputs(code.model, 1), code.signature("calc")
-            for level in LEVELS:
-                run = run_avr(Path(folder, "nerve.c"), code.plan, inputs, gives.dtype, level=level, chip=chip)
-                yield code.plan.flash / run.flash, code.plan.stack_estimate - run.stack
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--graphs", type=int, default=20, help="random graphs for each precision")
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
     for name, graph in models():
         for level in LEVELS:
             measured = measure(graph, "avr", level=level, worst=True)
             print(f"{name}, {level}, nothing skipped: {measured.cycles / graph.macs():.2f} per MAC\n{measured}\n")
-    choose = random.Random(arguments.seed)
-    for precision in PRECISIONS if arguments.graphs else ():
-        found = [each for _ in range(arguments.graphs) for each in margins(random_graph(choose, precision))]
-        flash, stack = np.quantile(found, [0, 0.5, 0.9], axis=0).T
-        print(f"{precision}, least, median and 90%: flash estimate/real {flash.round(2)}, spare stack bytes {stack}")
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def measure(model: Path, cpu: str, optimize: str, level: str) -> dict[str, int]:
     with tempfile.TemporaryDirectory() as folder:
         export_model(model, folder, target=cpu, optimize=optimize)
         found = bench_export(folder, level=level)
-    return {"cycles": found.cycles, "flash": found.flash, "ram": found.ram}
+    return {"cycles": found.cycles, "flash": found.calc_flash, "ram": found.calc_ram}
 
 
 @click.command(help=__doc__.splitlines()[0])

@@ -205,7 +205,7 @@ def _from_profiles(code: Code, profiles: list[Profile], footprint: Footprint, cp
             )
         )
     calc_stack = max(each.stack for each in profiles)
-    stack = max(calc_stack, footprint.stack)
+    stack = max(calc_stack, footprint.stack + max(calc_stack - (footprint.calc_stack or calc_stack), 0))
     return Benchmark(
         cpu=profile.chip,
         level=build.level,

@@ -11,7 +11,7 @@ from mcugen.api.inference import as_model
 from mcugen.backend import Options, compile_graph
 from mcugen.backend.program import Program
 from mcugen.data import DataOptions
-from mcugen.emit.projects import LAYOUTS, Format, render_project
+from mcugen.emit.projects import LAYOUTS, Format, Layout, render_project, room_beside_example
 from mcugen.emit.source import check_name, render_source
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
@@ -92,12 +92,12 @@ def export_model(
     model = _with_task(earlier.model if earlier else as_model(model), task)
     calibration = calibration_for(model, calibrate, data_options, not model.graph.quants and precision != "float32")
     converted = convert_model(calibration.model, calibration.samples, precision, max_loss, calibration.held_out)
-    graph, stored = converted.graph, replace(calibration.stored(), graph=converted.graph)
+    stored = replace(calibration.stored(), graph=converted.graph)
 
     options = Options(cpu, optimize, constant_time, ram_limit, flash_limit)
-    options = _within(chosen_board, options, graph) if chosen_board else options
-    program = _compile(stored, options, converted.reason)
     layout, folder = LAYOUTS[format], Path(folder)
+    options = _within(chosen_board, options, stored, layout) if chosen_board else options
+    program = _compile(stored, options, converted.reason)
     texts = {layout.sources + file: text for file, text in render_source(program, stored, name).items()}
     source, header = (folder / f"{layout.sources}{name}{suffix}" for suffix in (".c", ".h"))
     board_name = chosen_board.name if chosen_board else None
@@ -113,7 +113,7 @@ def export_model(
 def _compile(model: Model, options: Options, reason: str | None) -> Program:
     samples = quantize_input(model.graph, model.calibration.x) if model.calibration else None
     try:
-        return compile_graph(model.graph, options, samples)
+        return compile_graph(model.graph, options, samples, model.classes)
     except McugenError as error:
         if reason is None:
             raise
@@ -126,8 +126,9 @@ def _with_task(model: Model, task: Task | None) -> Model:
     return replace(model, task=task) if task else model
 
 
-def _within(board: Board, options: Options, graph: Graph) -> Options:
-    ram, flash = board.limits(*_buffer_bytes(graph))
+def _within(board: Board, options: Options, model: Model, layout: Layout) -> Options:
+    """Leaves room for the test firmware, and for the example."""
+    ram, flash = map(min, board.limits(*_buffer_bytes(model.graph)), room_beside_example(layout, model, board))
     return replace(
         options, ram_limit=min(options.ram_limit or ram, ram), flash_limit=min(options.flash_limit or flash, flash)
     )

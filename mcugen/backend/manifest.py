@@ -49,6 +49,7 @@ class Plan:
     stack_estimate: int  # bytes
     code_estimate: int  # bytes
     skips: bool  # whether the time depends on the data
+    static_bytes: int = 0  # of RAM beside the workspace: on an AVR, the names of the classes
 
     @property
     def target(self) -> Target:
@@ -56,10 +57,10 @@ class Plan:
 
     @property
     def ram(self) -> int:
-        """Estimated bytes, without the caller's two buffers."""
-        return self.workspace_bytes + self.stack_estimate
+        """The most bytes that the public functions take, without the caller's own arrays."""
+        return self.workspace_bytes + self.static_bytes + self.stack_estimate
 
     @property
     def flash(self) -> int:
-        """Estimated bytes of code and constants."""
+        """The most bytes of code and constants, with every public function and what it needs from libgcc."""
         return self.constant_bytes + self.code_estimate

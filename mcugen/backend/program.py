@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from mcugen.backend.lower.trim import trim
 from mcugen.backend.lower.zeros import live_shares
 from mcugen.backend.manifest import Buffer, Layer, Plan
 from mcugen.backend.options import Options
-from mcugen.backend.plan.footprint import code_bytes, stack_bytes
+from mcugen.backend.plan.bounds import PublicFunctions, bounds
 from mcugen.backend.plan.memory import ALIGNMENT, allocate
 from mcugen.backend.plan.schedule import Pipeline
 from mcugen.backend.plan.select import Goal, Selector, least_cycles
@@ -60,17 +60,19 @@ class _Form(NamedTuple):
     scores: View
 
 
-def compile_graph(graph: Graph, options: Options, inputs: Array | None = None) -> Program:
+def compile_graph(graph: Graph, options: Options, inputs: Array | None = None, classes: Sequence[str] = ()) -> Program:
     """The best plan for `options.optimize` within the limits. Typical stored `inputs` guide the choice of kernels."""
     options = replace(options, cpu=options.target.name)
     pruned, channels = prune(trim(graph))
     forms = _forms(pruned, options, inputs)
+    functions = PublicFunctions.of(graph, forms[0].scores, classes)
+    for_calc = _left_for_calc(options, functions)
 
     def best(optimize: Literal["speed", "memory"]) -> Program:
         """The first that is within the limits, or else the nearest."""
         misses = []
-        for pipelines, scores in _ranked(graph, replace(options, optimize=optimize), forms):
-            program = _program(graph, options, pipelines, scores, channels)
+        for pipelines, scores in _ranked(graph, replace(for_calc, optimize=optimize), forms):
+            program = _program(graph, options, pipelines, scores, channels, functions)
             if not _miss(program):
                 return program
             misses.append(program)
@@ -84,6 +86,15 @@ def compile_graph(graph: Graph, options: Options, inputs: Array | None = None) -
     if miss := _miss(program):
         raise McugenError(miss[1])
     return program
+
+
+def _left_for_calc(options: Options, functions: PublicFunctions) -> Options:
+    added, ram, flash = functions.on(options.target), options.ram_limit, options.flash_limit
+    return replace(
+        options,
+        ram_limit=ram and max(ram - added.static - added.stack, 1),
+        flash_limit=flash and max(flash - added.code - added.constants, 1),
+    )
 
 
 def _saves_ram(plan: Plan, other: Plan) -> bool:
@@ -113,20 +124,29 @@ def _ranked(graph: Graph, options: Options, forms: list[_Form]) -> Iterator[tupl
 
 
 def _program(
-    graph: Graph, options: Options, pipelines: list[Pipeline], scores: View, channels: dict[str, Array]
+    graph: Graph,
+    options: Options,
+    pipelines: list[Pipeline],
+    scores: View,
+    channels: dict[str, Array],
+    functions: PublicFunctions,
 ) -> Program:
     steps, placements = [step for pipeline in pipelines for step in pipeline.steps], allocate(pipelines)
     read = dict.fromkeys(view.storage for step in steps for view in step.stage.inputs)
     constants = [storage for storage in read if storage.home == "flash"]
     tables = [table for pipeline in pipelines if (table := pipeline.table)]
+    workspace_bytes = max((buffer.offset + buffer.size for buffer in placements.values()), default=ALIGNMENT)
+    constant_bytes = sum(step.constant_bytes for step in steps) + sum(each.bytes for each in constants + tables)
+    most = bounds(pipelines, functions, constant_bytes, workspace_bytes)
     plan = Plan(
         cpu=options.cpu,
         layers=tuple(_layer(graph, step, channels) for step in steps),
         buffers=tuple(placements.values()),
-        workspace_bytes=max((buffer.offset + buffer.size for buffer in placements.values()), default=ALIGNMENT),
-        constant_bytes=sum(step.constant_bytes for step in steps) + sum(each.bytes for each in constants + tables),
-        stack_estimate=stack_bytes(pipelines),
-        code_estimate=code_bytes(steps, pipelines),
+        workspace_bytes=workspace_bytes,
+        constant_bytes=constant_bytes + most.constants,
+        stack_estimate=most.stack,
+        code_estimate=most.code,
+        static_bytes=most.static,
         skips=any(step.skips for step in steps),
     )
     return Program(options, tuple(pipelines), placements, scores, tuple(constants), plan)

@@ -102,7 +102,9 @@ def run_avr(
     return run
 
 
-def measure_footprint(code: Code, source: Path, sample: bytes, flags: Sequence[str], chip: str | None = None) -> Footprint:
+def measure_footprint(
+    code: Code, source: Path, sample: bytes, flags: Sequence[str], chip: str | None = None
+) -> Footprint:
     """By default on the smallest chip that holds the code, since a larger one's addresses take more."""
     least = choose_chip(code.plan.constant_bytes, code.plan.workspace_bytes + len(sample))
     for candidate in [chip] if chip else list(CHIPS)[list(CHIPS).index(least) :]:

@@ -32,6 +32,7 @@ from mcugen.toolchain.elf import Image, read_image
 WATCH_SECONDS = 0.6  # for the first samples of a check, of which one to four (every misalignment) are watched
 WHOLE_WATCH_SECONDS = 10  # a call that would take longer to watch is watched in part:
 PARTIAL_WATCH_CYCLES = 1_500_000  # for so many cycles, which its layers share equally
+PAINTED = 1 << 16  # bytes of stack, beyond what the plan expects
 
 
 class Caller:
@@ -162,11 +163,12 @@ class UnicornRunner(Emulator):
 
     def footprint(self, sample: Array) -> Footprint:
         image, depths = self.plain(), []
+        painted = range(machine.STACK_TOP)[-min(self.code.plan.stack_estimate + PAINTED, machine.STACK_BYTES) :]
         measured: tuple[Function, ...] = ("calc", "classify", "quantize_input", "dequantize_output")
         for function in measured:
-            caller = Caller(self, image, function, watched=True)
-            converts = function in ("quantize_input", "dequantize_output")
-            list(caller.run(np.full((1, caller.takes.count), 1.3) if converts else sample[None], None))
-            assert caller.watch
-            depths.append(caller.watch.stack)
-        return Footprint(image.flash, image.static_ram, max(depths))
+            caller = Caller(self, image, function)
+            arguments = sample[None] if function in measured[:2] else np.full((1, caller.takes.count), 1.3)
+            caller.machine.fill(painted, b"", 0)
+            list(caller.run(arguments, None))
+            depths.append(len(caller.machine.read(painted.start, len(painted)).lstrip(machine.PAINT)))
+        return Footprint(image.flash, image.static_ram, max(depths), depths[0])

@@ -73,6 +73,7 @@ class Footprint:
     flash: int
     static_ram: int
     stack: int
+    calc_stack: int | None = None  # where both come from a painted stack, which misses bytes that are never written
 
     @property
     def ram(self) -> int:

@@ -23,7 +23,10 @@ FEATURES = frozenset(get_args(Feature))
 
 class CodeSize(Table, frozen=True, kw_only=True):
     density: float = 1  # bytes for each byte of Thumb-2, in which kernels estimate
-    soft_float_bytes: int = 0  # from libgcc
+    soft_float_bytes: int = 0  # from libgcc, for a float model
+    conversion_bytes: int = 0  # the part of it that converts an integer model's input and output
+    division_bytes: int = 0  # from libgcc, to divide an int
+    spill_bytes: int = 0  # of stack beyond Thumb-2's, for want of registers or for libgcc's floats
 
 
 class Emulation(Table, frozen=True, kw_only=True):

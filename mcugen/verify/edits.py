@@ -24,7 +24,9 @@ def _arrays(text: str) -> dict[str, list[str]]:
 def original_source(export: Export) -> str | None:
     """A fresh copy of NAME.c, if this mcugen makes the very C that was exported."""
     graph, samples = export.model.graph, export.model.calibration
-    program = compile_graph(graph, export.options, quantize_input(graph, samples.x) if samples else None)
+    program = compile_graph(
+        graph, export.options, quantize_input(graph, samples.x) if samples else None, export.model.classes
+    )
     text = render_source(program, export.model, export.name)[f"{export.name}.c"]
     return text if digest(text.encode()) == export.source_digest else None
 

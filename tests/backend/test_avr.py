@@ -10,6 +10,7 @@ from mcugen.ir import ops
 from mcugen.ir.graph import INPUT, Graph, Node
 from mcugen.ir.numerics import Quant, Rescale
 from tests import needs
+from tests.footprints import margins
 from tests.graphs import PRECISIONS, Builder, every_operator, small_cnn
 from tests.support import assert_exact, generate, measure
 
@@ -171,11 +172,9 @@ def test_an_mlp_on_an_uno_takes_under_ten_cycles_for_each_product(level):
     assert measured.flash < 28_000
 
 
-@pytest.mark.parametrize("level", ["-O2", "-Os"])
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(("make", "limits"), [(every_operator, {}), (small_cnn, UNO)])
-def test_estimates_are_never_too_low(make, limits, precision, level):
-    measured = measure(make(precision), "avr", level=level, **limits)
-    plan = measured.code.plan
-    assert measured.flash <= plan.flash < 1.7 * measured.flash
-    assert measured.stack <= plan.stack_estimate < measured.stack + 100
+def test_estimates_are_never_too_low(make, limits, precision):
+    for margin in margins(generate(make(precision), "avr", **limits)):
+        assert 1 <= margin.flash_ratio < 1.7, margin
+        assert 0 <= margin.spare_ram < 100, margin

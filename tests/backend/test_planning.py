@@ -19,9 +19,12 @@ from mcugen.ir.graph import Graph, Node
 from mcugen.ir.model import Model
 from mcugen.ir.ops import MaxPool, Window
 from mcugen.runners.probes import probe_inputs
+from mcugen.runners.runner import Build
+from mcugen.targets.cpus import CPUS
+from tests.footprints import margins, random_margins
 from tests.graphs import Builder, every_operator
 from tests.random_graphs import random_case
-from tests.support import assert_exact, generate, measure
+from tests.support import assert_exact, generate, measure, open_runner
 
 RELU = {"relu": True, "rounding": "twice"}
 
@@ -183,9 +186,23 @@ def test_a_limit_out_of_reach_names_the_bytes_and_the_layer(memory, words):
 @pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m3", "cortex-m4", "rv32imc"])
 @pytest.mark.parametrize("graph", [residual_net(), every_operator()], ids=["residual", "every operator"])
 def test_estimates_are_never_low_and_not_far_high(graph, cpu):
-    found = measure(graph, cpu)
-    assert found.flash <= found.code.plan.flash <= found.flash * 1.4
-    assert found.ram <= found.code.plan.ram <= found.ram + 250
+    for margin in margins(generate(graph, cpu)):
+        assert 1 <= margin.flash_ratio <= 1.4, margin
+        assert 0 <= margin.spare_ram <= 250, margin
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("cpu", CPUS)
+def test_no_figure_of_a_random_model_is_below_the_truth(cpu, seed):
+    for margin in random_margins(random.Random(f"{cpu} {seed}"), cpu):
+        assert margin.flash_ratio >= 1 and margin.spare_ram >= 0, margin
+
+
+def test_classify_keeps_no_static_copy_of_the_output(tmp_path):
+    code = generate(Builder((8,)).dense(2000).graph(), "cortex-m4")
+    real = open_runner(code, "emulator", tmp_path, Build()).footprint(probe_inputs(code.model, 1)[0])
+    assert real.static_ram <= code.plan.workspace_bytes
+    assert 2000 < real.ram <= code.plan.ram
 
 
 def test_constant_time_takes_the_same_cycles_on_zeros_and_on_noise():

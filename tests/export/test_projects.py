@@ -9,14 +9,21 @@ import numpy as np
 import pytest
 
 from mcugen import Model, Samples, export_model
+from mcugen.emit.projects import LAYOUTS, room_beside_example
+from mcugen.errors import McugenError
 from mcugen.ir import ops
+from mcugen.ir.graph import InputScaling
 from mcugen.store.export_folder import read_export
+from mcugen.targets.boards import find_board
+from mcugen.toolchain.elf import read_image
 from tests import needs
+from tests.graphs import Builder
 from tests.passes.float_graphs import chain, dense, real_outputs
 
 ARDUINO_HARDWARE, ARDUINO_TOOLS = Path("/usr/share/arduino/hardware"), Path("/usr/share/arduino-builder")
 # Debian's Arduino core uses a macro that its avr-g++ hides, so that not even an empty sketch builds without this.
 CORE_FIX = "-prefs=compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__"
+SKETCH_STACK = 32  # bytes for main(), loop() and an interrupt
 STRICT = "-DCMAKE_C_FLAGS=-Wall -Wextra -Wconversion -pedantic -Werror"
 
 
@@ -45,26 +52,41 @@ def cmake_build(source, build):
     return build
 
 
-@pytest.mark.parametrize("kind", ["pixels", "table", "regression"])
-def test_the_arduino_example_builds_for_the_uno(model, tmp_path, kind):
+def build_sketch(library, build, fqbn="arduino:avr:uno"):
     needs.program("arduino-builder", "avr-g++")
-    model = {"pixels": pixel_model(), "table": model, "regression": as_regression(model)}[kind]
-    library, build = tmp_path / "libraries" / "net", tmp_path / "build"
-    export_model(model, library, board="uno", format="arduino", name="net", max_loss=100)
     build.mkdir()
-    sketch = library / "examples/net_example/net_example.ino"
-    folders = [
-        "-hardware",
-        ARDUINO_HARDWARE,
-        "-hardware",
-        ARDUINO_TOOLS,
-        "-tools",
-        ARDUINO_TOOLS,
-        "-libraries",
-        library.parent,
-    ]
-    run("arduino-builder", "-compile", *folders, CORE_FIX, "-fqbn", "arduino:avr:uno", "-build-path", build, sketch)
-    assert (build / "net_example.ino.hex").stat().st_size > 2 * read_export(library).plan.constant_bytes
+    folders = ["-hardware", ARDUINO_HARDWARE, "-hardware", ARDUINO_TOOLS, "-tools", ARDUINO_TOOLS]
+    options = [*folders, "-libraries", library.parent, CORE_FIX, "-fqbn", fqbn, "-build-path", build]
+    run("arduino-builder", "-compile", *options, library / "examples/net_example/net_example.ino")
+    return read_image(build / "net_example.ino.elf")
+
+
+def window_model(length, outputs=3):
+    scaling = InputScaling(np.arange(6, dtype=np.float32), np.full(6, 0.5, np.float32))
+    net = Builder((1, length, 6), scaling=scaling).conv(8, (1, 5), relu=True).average_pool().dense(outputs)
+    return Model(net.graph(), "classification", classes=tuple(f"gesture {index}" for index in range(outputs)))
+
+
+@pytest.mark.parametrize("kind", ["pixels", "table", "regression", "window"])
+def test_the_arduino_example_takes_no_more_than_export_allowed_for(model, tmp_path, kind):
+    models = {"pixels": pixel_model(), "table": model, "regression": as_regression(model), "window": window_model(200)}
+    library, uno = tmp_path / "libraries" / "net", find_board("uno")
+    export_model(models[kind], library, board=uno, format="arduino", name="net", max_loss=100)
+    image, export = build_sketch(library, tmp_path / "build"), read_export(library)
+    ram, flash = room_beside_example(LAYOUTS["arduino"], export.model, uno)
+    assert export.plan.workspace_bytes < image.static_ram
+    assert image.static_ram + export.plan.stack_estimate + SKETCH_STACK <= uno.memory.ram_bytes - ram + export.plan.ram
+    assert image.flash <= uno.memory.flash_bytes - flash + export.plan.flash
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [(window_model(265), "over the limit"), (Model(Builder((4,)).dense(400).graph()), "example's arrays take 2,004 B")],
+)
+def test_export_refuses_where_only_the_example_would_not_fit(model, message, tmp_path):
+    export_model(model, tmp_path / "plain", board="uno")
+    with pytest.raises(McugenError, match=message):
+        export_model(model, tmp_path / "library", board="uno", format="arduino")
 
 
 def test_the_cmake_example_prints_the_class_of_its_sample(model, folder, tmp_path):

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import mcugen
+from mcugen.store.export_folder import read_export
 from mcugen.toolchain import process
 from tests import needs
 from tests.graphs import Builder
@@ -28,9 +29,10 @@ def test_it_agrees_with_the_meter(cli, exported, pixels, tmp_path, cpu, precisio
     command = [meter, "--cpu", cpu, f"--cflags={level}", folder / "nerve.c", "--input", tmp_path / "inputs", *sizes]
     theirs = json.loads(process.run_tool([sys.executable, *command]).stdout)
     ours = mcugen.bench_export(folder, mcugen.Samples(pixels[:2]), level=level)
-    assert (ours.cycles, ours.flash, ours.ram, ours.stack) == tuple(
-        map(theirs.get, ("cycles", "flash", "ram", "stack"))
-    )
+    assert (ours.cycles, ours.calc_flash, ours.calc_ram) == tuple(map(theirs.get, ("cycles", "flash", "ram")))
+    plan = read_export(folder).plan
+    assert theirs["flash"] < ours.flash <= plan.flash
+    assert theirs["ram"] <= ours.ram <= plan.ram
     assert ours.worst_cycles >= theirs["worst_cycles"]
 
 

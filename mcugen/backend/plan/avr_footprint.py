@@ -1,6 +1,6 @@
 """The code and stack that steps take on an AVR, where a board's limits leave no room for a low guess.
 
-The figures bound what avr-gcc makes at -O2 and -Os; benchmarks/avr.py compares them with it.
+The figures bound what avr-gcc makes at -O2 and -Os; benchmarks/footprints.py compares them with it.
 """
 
 import math

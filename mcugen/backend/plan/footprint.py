@@ -1,10 +1,11 @@
-"""Estimates of the flash and stack that steps take. They lean high, as limits are judged by them."""
+"""Estimates of the flash and stack that steps take. They choose among kernels; `bounds` builds on them."""
 
 from collections.abc import Sequence
 
 from mcugen.backend.plan import avr_footprint
 from mcugen.backend.plan.schedule import Pipeline
 from mcugen.backend.step import Step
+from mcugen.targets.target import Target
 
 DRIVER_STACK, PIPELINE_STACK = 48, 32  # bytes
 DRIVER_BYTES, CALL_BYTES, PIPELINE_BYTES = 200, 28, 200  # a pipeline may call memset
@@ -14,11 +15,16 @@ def code_bytes(steps: list[Step], pipelines: Sequence[Pipeline] = ()) -> int:
     target = steps[0].job.target
     if target.isa == "avr":
         return avr_footprint.code_bytes(steps, pipelines)
+    return word_code_bytes(steps, pipelines, target)
+
+
+def word_code_bytes(steps: list[Step], pipelines: Sequence[Pipeline], target: Target, margin: float = 1) -> int:
+    """On a 32-bit CPU."""
     routines = {routine for step in steps for routine in step.routines}
     code = sum(step.code_bytes + CALL_BYTES for step in steps) + sum(routine.code_bytes for routine in routines)
     library = 0 if steps[0].stage.output.quant else target.code.soft_float_bytes
     code += PIPELINE_BYTES * sum(bool(pipeline.order) for pipeline in pipelines)
-    return round((DRIVER_BYTES + code) * target.code.density) + library
+    return round((DRIVER_BYTES + code) * target.code.density * margin) + library
 
 
 def flash_bytes(steps: list[Step]) -> int:

@@ -1,0 +1,87 @@
+"""The flash and RAM that an export states: what a program takes at most when it calls every public function.
+
+benchmarks/footprints.py holds these against real links and stacks at -O2 and -Os.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from mcugen.backend.plan import avr_footprint, footprint
+from mcugen.backend.plan.schedule import Pipeline
+from mcugen.backend.storage import View
+from mcugen.ir.graph import Graph
+from mcugen.targets.cpus import CPUS
+from mcugen.targets.target import Target
+
+CODE_MARGIN = 1.2  # over the estimates that choose kernels
+INTEGER_API_BYTES, FLOAT_API_BYTES, SCALING_BYTES, CLASS_NAME_BYTES = 330, 160, 70, 30  # of Thumb-2
+AVR_GROWTH = 2.1  # of those, where a float takes four registers
+CLASSIFY_STACK, CONVERSION_STACK = 16, 96
+AVR_CLASSIFY_STACK, AVR_CONVERSION_STACK = 8, 48
+LARGEST_AVR = (256 << 10, 16 << 10)  # bytes of flash and of RAM
+
+
+class Bounds(NamedTuple):
+    code: int = 0
+    constants: int = 0
+    static: int = 0  # RAM, beside the workspace
+    stack: int = 0
+
+
+@dataclass(frozen=True)
+class PublicFunctions:
+    """What those beside `calc` need."""
+
+    integer: bool
+    columns: tuple[int, ...]  # of each scaling
+    divides: bool  # whether a scaling finds its column by a division
+    classes: tuple[str, ...]
+    held_output: int  # bytes that `classify` keeps on its stack
+
+    @classmethod
+    def of(cls, graph: Graph, scores: View, classes: Sequence[str]) -> Self:
+        scaled = [(graph.input_scaling.mean.size, graph.input.size)] if graph.input_scaling else []
+        scaled += [(graph.output_scaling.scales.size, graph.size(graph.output))] if graph.output_scaling else []
+        return cls(
+            integer=graph.input.quant is not None,
+            columns=tuple(columns for columns, _ in scaled),
+            divides=any(columns < size and columns.bit_count() > 1 for columns, size in scaled),
+            classes=tuple(classes),
+            held_output=-(-scores.storage.bytes // 8) * 8 if scores.storage.home == "output" else 0,
+        )
+
+    def on(self, chip: Target) -> Bounds:
+        """What they add to `calc`."""
+        is_avr, sizes = chip.isa == "avr", chip.code
+        own = INTEGER_API_BYTES if self.integer else FLOAT_API_BYTES
+        own += SCALING_BYTES * len(self.columns) + CLASS_NAME_BYTES * bool(self.classes)
+        library = sizes.conversion_bytes * self.integer + sizes.division_bytes * self.divides
+        names = sum(len(name.encode(errors="replace")) + 1 for name in self.classes)
+        names += len(self.classes) * (2 if is_avr else 4 + 3)  # a pointer, and what aligns a string
+        return Bounds(
+            code=round(own * (AVR_GROWTH if is_avr else sizes.density)) + library,
+            constants=names + 8 * sum(self.columns),
+            static=names + names % 2 if is_avr else 0,
+            stack=self.held_output + (AVR_CLASSIFY_STACK if is_avr else CLASSIFY_STACK + sizes.spill_bytes),
+        )
+
+
+def bounds(pipelines: list[Pipeline], functions: PublicFunctions, constant_bytes: int, workspace_bytes: int) -> Bounds:
+    """Code that is tuned for no CPU gets the most that any takes, of those that can hold it."""
+    steps = [step for pipeline in pipelines for step in pipeline.steps]
+    target, found = steps[0].job.target, []
+    fits_avr = constant_bytes <= LARGEST_AVR[0] and workspace_bytes <= LARGEST_AVR[1]
+    others = [chip for chip in CPUS.values() if chip.is_tuned and (fits_avr or chip.isa != "avr")]
+    for chip in [target] if target.is_tuned else others:
+        if chip.isa == "avr":
+            code, stack = avr_footprint.code_bytes(steps, pipelines), avr_footprint.stack_bytes(pipelines)
+        else:
+            code, stack = (
+                footprint.word_code_bytes(steps, pipelines, chip, CODE_MARGIN),
+                footprint.stack_bytes(pipelines),
+            )
+        added = functions.on(chip)
+        least_stack = AVR_CONVERSION_STACK if chip.isa == "avr" else CONVERSION_STACK
+        found.append(Bounds(code + added.code, added.constants, added.static, max(stack + added.stack, least_stack)))
+    return Bounds(*map(max, zip(*found, strict=True)))

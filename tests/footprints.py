@@ -1,0 +1,55 @@
+"""Holds the flash and RAM that a plan states against a real link and a real stack."""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from mcugen.errors import McugenError
+from mcugen.runners import avr
+from mcugen.runners.probes import probe_inputs
+from mcugen.runners.runner import Build
+from mcugen.targets.cpus import CPUS
+from tests.random_graphs import random_case
+from tests.support import generate, open_runner
+
+LEVELS = ("-O2", "-Os")
+
+
+class Margin(NamedTuple):
+    flash_ratio: float  # stated over real
+    spare_ram: int
+    what: str
+
+
+def margins(code, place="emulator", chip=None):
+    """One for each level. `chip` is an AVR's."""
+    sample, plan = probe_inputs(code.model, 1), code.plan
+    kernels = ", ".join(layer.kernel for layer in plan.layers)
+    for level in LEVELS:
+        with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
+            runner = open_runner(code, place, Path(folder), Build(level))
+            if chip:
+                stored = code.signature("calc")[0].pack(sample).tobytes()
+                real = avr.measure_footprint(code, runner.source, stored, [level], chip)
+            else:
+                real = runner.footprint(sample[0])
+        what = f"{code.graph.precision} on {chip or runner.place} at {level}, {real}: {kernels}"
+        yield Margin(plan.flash / real.flash, plan.ram - real.ram, what)
+
+
+def random_margins(choose, cpu):
+    """Of a random graph, with or without class names. Portable code goes to a random CPU, and AVR code to a chip."""
+    case = random_case(choose, choose.choice(["int8", "int8", "int16", "float32"]), cpu)
+    outputs = case.graph.size(case.graph.output)
+    classes = tuple("c" * choose.randint(1, 20) + str(index) for index in range(outputs)) if 1 < outputs < 30 else ()
+    place = cpu if CPUS[cpu].is_tuned else choose.choice([name for name in CPUS if CPUS[name].is_tuned])
+    chip = choose.choice(list(avr.CHIPS)) if CPUS[place].isa == "avr" else None
+    limits = {"ram_limit": 40_000, "flash_limit": 200_000} if case.roomy else {}
+    if chip and place == cpu:
+        limits = dict(zip(("flash_limit", "ram_limit"), avr.CHIPS[chip], strict=True))
+    try:
+        code = generate(case.graph, cpu, case.optimize, constant_time=case.constant_time, classes=classes, **limits)
+    except McugenError as error:
+        assert "over the limit" in str(error)
+        return []
+    return list(margins(code, place, chip))
