@@ -168,7 +168,7 @@ def test_test_data_changes_nothing():
     data = rows()
     with_test, without = (train_model("mlp", each, epochs=5) for each in (data, replace(data, test=None)))
     np.testing.assert_array_equal(outputs(with_test, data.test.x), outputs(without, data.test.x))
-    np.testing.assert_array_equal(with_test.calibration.x, data.validation.x)
+    np.testing.assert_array_equal(with_test.calibration.x, np.concatenate([data.validation.x, data.train.x]))
     assert without.training["test"] is None
 
 
