@@ -22,7 +22,7 @@ SAMPLES = 16  # enough for every pair of buffer misalignments
 def generate(graph, cpu="portable", optimize="speed", *, name="nerve", classes=(), **options):
     """The graph's C. `options` go to the backend: constant_time, ram_limit, flash_limit."""
     program = compile_graph(graph, Options(cpu=cpu, optimize=optimize, **options), classes=classes)
-    model = Model(graph, classes=classes)
+    model = Model.of(graph, classes=classes)
     files = {file: text.encode() for file, text in render_source(program, model, name).items()}
     return Code(name, files, model, program.plan)
 

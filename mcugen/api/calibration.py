@@ -43,7 +43,7 @@ def calibration_for(
 ) -> Calibration:
     """The user's data, or else the model's own samples. `quantizes` says that they will set ranges."""
     span = None if model.takes_bytes else (options and options.pixel_range) or model.reading.pixel_range
-    model = replace(model, reading=msgspec.structs.replace(model.reading, pixel_range=span)) if span else model
+    model = model.with_source(reading=msgspec.structs.replace(model.reading, pixel_range=span)) if span else model
     if data is None:
         if quantizes and covers_too_little(model):
             raise UsageError(
@@ -85,4 +85,4 @@ def _taking_pixels(model: Model, black: float, white: float) -> Model:
     """The model with the scaling from bytes inside it."""
     spread = np.full(model.graph.input_shape[-1], 255 / (white - black))
     graph = in_natural_units(model.graph, Scaler(-black * spread, spread), None)
-    return replace(model, graph=graph, takes_bytes=True)
+    return replace(model, graph=graph).with_source(takes_bytes=True)

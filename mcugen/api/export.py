@@ -104,7 +104,7 @@ def export_model(
     export = Export(folder, name, source, header, stored, program.plan, options, board_name)
     export = replace(export, layer_errors=converted.layer_errors, quality=converted.quality, max_loss=max_loss)
     if converted.layer_errors:
-        export = replace(export, float_model=Model(calibration.model.graph, model.task, model.classes))
+        export = replace(export, float_model=Model(calibration.model.graph, heads=model.heads))
     elif earlier and earlier.float_model:  # the integers are still those that it was judged against
         export = replace(export, float_model=earlier.float_model, quality=earlier.quality, max_loss=earlier.max_loss)
     return _summary(export, converted, write_export(export, texts | render_project(layout, stored, name)))
@@ -123,7 +123,7 @@ def _compile(model: Model, options: Options, reason: str | None) -> Program:
 def _with_task(model: Model, task: Task | None) -> Model:
     if task and model.task not in (None, task):
         raise UsageError(f"this model's task is {model.task}: leave out --task")
-    return replace(model, task=task) if task else model
+    return model.with_head(task=task) if task else model
 
 
 def _within(board: Board, options: Options, model: Model, layout: Layout) -> Options:

@@ -1,5 +1,6 @@
 """Reading a model in any of the three formats."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from mcugen import limits
 from mcugen.errors import McugenError, require
 from mcugen.files import PathLike
+from mcugen.importers.edges import Edges
 from mcugen.importers.refusals import DAMAGE
 from mcugen.ir.model import Model
+from mcugen.ir.tensor import Shape
 from mcugen.store.model_file import read_model
 
 # Formats that people try, with the way to one that mcugen reads.
@@ -19,39 +22,42 @@ REMEDIES = {
 }
 
 
-def load_model(path: PathLike) -> Model:
+def load_model(
+    path: PathLike, *, input_shapes: Mapping[str, Shape] | None = None, outputs: Sequence[str] = ()
+) -> Model:
     """Read mcugen's own .npz, or import a .tflite or .onnx file.
 
-    An int8 file gives an integer graph with the file's scales; any other gives a float graph.
+    An int8 file gives an integer graph with the file's scales; any other gives a float graph. `input_shapes` fixes
+    the sizes that a file leaves open, by the input's name. `outputs` picks some outputs, or cuts at inner tensors.
     """
-    path = Path(path)
+    path, edges = Path(path), Edges(input_shapes or {}, outputs)
     suffix = path.suffix.lower()
     for suffixes, remedy in REMEDIES.items():
         if suffix in suffixes:
             raise McugenError(f"cannot read {path}: a model must be .npz, .tflite or .onnx; {remedy}")
     if suffix not in (".tflite", ".lite", ".onnx"):
-        return read_model(path)
+        return edges.applied_to(read_model(path))
     try:
         limits.check("it", path.stat().st_size, limits.MODEL_BYTES, "bytes")
         with np.errstate(all="ignore"):  # numbers that are not finite are refused by name
-            return _import_onnx(path) if suffix == ".onnx" else _import_tflite(path)
+            return _import_onnx(path, edges) if suffix == ".onnx" else _import_tflite(path, edges)
     except OSError as error:
         raise McugenError(f"cannot read {error.filename or path}: {error.strerror}") from error
     except McugenError as error:
-        raise McugenError(f"cannot import {path}: {error}") from error
+        raise type(error)(f"cannot import {path}: {error}") from error
     except DAMAGE as error:
         raise McugenError(f"cannot import {path}: the file is damaged or cut short; export or copy it again") from error
 
 
-def _import_tflite(path: Path) -> Model:
+def _import_tflite(path: Path, edges: Edges) -> Model:
     require("tflite", "tflite")
     from mcugen.importers.tflite.model import read_tflite
 
-    return read_tflite(path.read_bytes())
+    return read_tflite(path.read_bytes(), edges)
 
 
-def _import_onnx(path: Path) -> Model:
+def _import_onnx(path: Path, edges: Edges) -> Model:
     require("onnx", "onnx")
     from mcugen.importers.onnx.model import read_onnx
 
-    return read_onnx(path)
+    return read_onnx(path, edges)

@@ -134,4 +134,4 @@ def build_model(
     graph = with_weights(build_graph(design, input_shape, len(classes), seed=0), weights)
     scaler = learn_scaler(np.zeros(input_shape, np.uint8), design.scaling)
     graph = in_natural_units(graph, scaler, None)
-    return Model(graph, "classification", tuple(classes), takes_bytes=True, calibration=calibration)
+    return Model.of(graph, "classification", tuple(classes), takes_bytes=True, calibration=calibration)

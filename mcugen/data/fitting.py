@@ -61,7 +61,7 @@ def fit_source(
 ) -> Fitted:
     if model.task is None and model.classifies and model.graph.size(model.graph.output) == 1:
         with contextlib.suppress(McugenError):  # one sigmoid output is a measure only if the labels are not two classes
-            return fit_source(source, replace(model, task="classification"), part, options, labels)
+            return fit_source(source, model.with_head(task="classification"), part, options, labels)
     shape = model.graph.input_shape
     request = Request.of(options, msgspec.to_builtins(model.reading))
     is_measure = model.graph.size(model.graph.output) == 1 or len(request.label) > 1

@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 
 from mcugen import limits
 from mcugen.errors import McugenError
-from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.graph import INPUT, OUTPUT, Graph, Input, Node, Output, Result, State
+from mcugen.ir.model import Head, Model, Source
 from mcugen.ir.names import Names
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Op
-from mcugen.ir.ops import Reshape, Transpose
-from mcugen.ir.tensor import Shape, shape_text
+from mcugen.ir.ops import Reshape, Softmax, Transpose
+from mcugen.ir.tensor import Shape, Tensor, shape_text
 
 MAX_NAME = 200  # characters
 Frame = Sequence[int | None]  # for each stored axis, the file's axis that it holds; None for a spare 1
@@ -89,21 +90,43 @@ def without_batch(shape: Shape) -> Shape:
 class Builder:
     """Collects nodes. With `batch` above 1 the file has that fixed batch, and the Graph takes one sample of it."""
 
-    def __init__(self, input_shape: Shape, quant: Quant | None, batch: int) -> None:
-        if min(input_shape, default=1) < 1:
-            raise McugenError(f"the input has the empty shape {shape_text(input_shape)}")
+    def __init__(self, inputs: Sequence[Tensor], batch: int) -> None:
+        """`inputs` have the file's names and shapes. A lone one is called INPUT."""
         self.batch = batch
-        self.input = Computed.of(INPUT, (1, *input_shape[1:]) if batch > 1 else input_shape)
-        limits.check("the input", self.input.size, limits.TENSOR_ELEMENTS, "elements")
-        self.nodes: dict[str, Node] = {}
-        self.shapes = {INPUT: without_batch(self.input.shape)}
-        self.quants = {INPUT: quant}
+        self.nodes: dict[str, Node] = {}  # by their first result
+        self.shapes: dict[str, Shape] = {}
+        self.quants: dict[str, Quant | None] = {}
         self.label = ""  # the file's name for the operator at hand
-        self.result = quant  # the integers that this operator gives
-        self.channels_first: bool | None = None
+        self.result: Quant | None = None  # the integers that this operator gives
+        self._names = Names()
+        self._states: dict[str, State] = {}
+        self._origins: dict[str, Computed] = {}  # the first input that each tensor depends on
+        self._channels_first: dict[str, bool] = {}  # by input
         self._was_transposed = False
         self._read = 0
-        self._names = Names([INPUT])
+        self.inputs = [self._given(each.name if len(inputs) > 1 else INPUT, each.shape, each.quant) for each in inputs]
+        self._origins |= {value.name: value for value in self.inputs}
+
+    def _given(self, name: str, shape: Shape, quant: Quant | None) -> Computed:
+        if min(shape, default=1) < 1:
+            raise McugenError(f"{name!r} has the empty shape {shape_text(shape)}")
+        value = Computed.of(self._names.fresh(name), (1, *shape[1:]) if self.batch > 1 else shape)
+        limits.check(repr(name), value.size, limits.TENSOR_ELEMENTS, "elements")
+        self.shapes[value.name], self.quants[value.name] = without_batch(value.shape), quant
+        return value
+
+    def state(self, name: str, initial: Array, quant: Quant | None) -> Computed:
+        """What a new state holds when a call begins. `initial` has the file's shape, and the state's own type."""
+        self.works_along([0])
+        value = self._given(name, initial.shape, quant)
+        shape = self.shapes[value.name]
+        self._states[value.name] = State(value.name, shape, quant, initial=initial.reshape(shape), update=value.name)
+        return value
+
+    def update(self, state: Computed, value: Computed) -> None:
+        """The state holds this value from the end of the call on."""
+        name = self.stored(value, range(len(value.shape)), self.shapes[state.name])
+        self._states[state.name] = replace(self._states[state.name], update=name)
 
     def start(self, label: str, inputs: Iterable[object]) -> None:
         """Begin an operator. Counting what it reads bounds the time that a small file can ask for."""
@@ -112,14 +135,21 @@ class Builder:
         check_total("the sum of its operators' inputs", self._read, limits.IMPORT_ELEMENTS, "elements")
 
     def emit(self, op: Op, *inputs: str) -> str:
+        return self.emit_several(op, inputs, [self.quants[inputs[0]] if op.keeps_quant else self.result])[0]
+
+    def emit_several(self, op: Op, inputs: Sequence[str], quants: Sequence[Quant | None]) -> list[str]:
+        """An operator with a result for each of `quants`."""
         check_total("the graph", len(self.nodes) + 1, limits.GRAPH_NODES, "nodes")
-        shape = op.shape(*(self.shapes[name] for name in inputs))
-        limits.check("its result", math.prod(shape), limits.TENSOR_ELEMENTS, "elements")
-        quant = self.quants[inputs[0]] if op.keeps_quant else self.result
-        op.check_numbers([found for name in inputs if (found := self.quants[name])], quant)
-        name = self._name(op)
-        self.nodes[name], self.shapes[name], self.quants[name] = Node.of(name, op, inputs, quant), shape, quant
-        return name
+        shapes = op.shapes(*(self.shapes[name] for name in inputs))
+        limits.check("its result", max(map(math.prod, shapes)), limits.TENSOR_ELEMENTS, "elements")
+        op.check_types([self.quants[name] for name in inputs], quants)
+        results = tuple(Result(self._name(op), quant) for quant in quants)
+        self.nodes[results[0].name] = Node(op, tuple(inputs), results)
+        origin = next((self._origins[name] for name in inputs if name in self._origins), None)
+        for (name, quant), shape in zip(results, shapes, strict=True):
+            self.shapes[name], self.quants[name] = shape, quant
+            self._origins |= {name: origin} if origin else {}
+        return [result.name for result in results]
 
     def _name(self, op: Op) -> str:
         plain = self.label not in self._names and not op.rearranges
@@ -131,9 +161,7 @@ class Builder:
 
     def placeholder(self, shape: Shape, quant: Quant | None) -> Computed:
         """Stands for a refused operator's result, so that the operators after it can be checked too."""
-        value = Computed.of(f"\0{len(self.shapes)}", (1, *shape[1:]) if self.batch > 1 else shape)
-        self.shapes[value.name], self.quants[value.name] = without_batch(value.shape), quant
-        return value
+        return self._given("\0", shape, quant)
 
     def frame(self, value: Computed, including: Iterable[int] = ()) -> Frame:
         """How the value is stored, with places for the given axes even where their size is 1."""
@@ -159,11 +187,15 @@ class Builder:
     def _reshaped(self, name: str, shape: Shape) -> str:
         return name if self.shapes[name] == shape else self.emit(Reshape(shape), name)
 
-    def note_channels(self, count: int, *, are_first: bool) -> None:
-        """The first window tells the input's layout: the same as its own, unless the file transposes before it."""
-        if self.channels_first is None:
-            fits = len(self.input.shape) > 2 and self.input.shape[1] == count
-            self.channels_first = fits and are_first != self._was_transposed
+    def origin(self, value: Computed) -> str:
+        """The first input that the value depends on."""
+        return self._origins.get(value.name, value).name
+
+    def note_channels(self, value: Computed, frame: Frame) -> None:
+        """The first window tells an input's layout: the same as its own, unless the file transposes before it."""
+        if source := self._origins.get(value.name):
+            fits = len(source.shape) > 2 and source.shape[1] == framed(value.shape, frame)[2]
+            self._channels_first.setdefault(source.name, fits and (frame[2] == 1) != self._was_transposed)
 
     def batch_shape(self, tensor: Operand) -> Shape:
         """The shape with the file's fixed batch."""
@@ -204,12 +236,25 @@ class Builder:
         self._was_transposed = True
         return Computed(value.name, framed(value.shape, axes), tuple(map(axes.index, value.order)))
 
-    def graph(self, output: Operand) -> Graph:
-        if isinstance(output, Fixed):
-            raise McugenError("its output does not depend on its input")
-        self.label, shape = "output", without_batch(output.shape)
-        last = self.stored(output, range(len(output.shape)), shape)
-        last = self.emit(Reshape(shape), last) if last == INPUT else last
-        nodes = list(self.nodes.values())[: list(self.nodes).index(last) + 1]
-        graph = Graph.chain(self.shapes[INPUT], tuple(nodes), self.quants[INPUT])
-        return graph.with_nodes(nodes)
+    def graph(self, outputs: Sequence[tuple[str, Operand]]) -> Graph:
+        """`outputs` have the file's names."""
+        self.label, names, edges = OUTPUT, Names(), []
+        for name, value in outputs:
+            if isinstance(value, Fixed):
+                raise McugenError(f"its output {name!r} does not depend on its input")
+            shape = without_batch(value.shape)
+            tensor = self.stored(value, range(len(value.shape)), shape)
+            is_given = tensor in self._states or any(tensor == source.name for source in self.inputs)
+            edges.append(Output(names.fresh(name), self.emit(Reshape(shape), tensor) if is_given else tensor))
+        inputs = tuple(Input(value.name, self.shapes[value.name], self.quants[value.name]) for value in self.inputs)
+        graph = Graph(inputs, tuple(self.nodes.values()), tuple(edges), tuple(self._states.values()))
+        return graph.with_nodes(graph.nodes)
+
+    def model(self, graph: Graph, takes_bytes: Sequence[bool]) -> Model:
+        """With what the graph says about its use: an output that ends in a softmax is a classifier's."""
+        sources = tuple(
+            Source(takes_bytes=plain, channels_first=self._channels_first.get(source.name, False))
+            for source, plain in zip(graph.inputs, takes_bytes, strict=True)
+        )
+        softmaxes = (any(isinstance(op, Softmax) for op in graph.tail(output.tensor)) for output in graph.outputs)
+        return Model(graph, sources, tuple(Head("classification" if found else None) for found in softmaxes))

@@ -38,7 +38,7 @@ def windowed(builder: Builder, op: Op, value: Computed, frame: Frame) -> Compute
     """A convolution or pool over the axes that `frame` gives as height, width and channels."""
     if value.size != math.prod(framed(value.shape, frame)):
         raise McugenError(f"it works on {value.shape[0]} maps at once: export the model with a batch of 1")
-    builder.note_channels(framed(value.shape, frame)[2], are_first=frame[2] == 1)
+    builder.note_channels(value, frame)
     name = builder.emit(op, builder.stored(value, frame))
     sizes = dict(zip(frame, builder.shapes[name], strict=True))
     return Computed.of(name, (sizes.get(axis, 1) for axis in range(len(value.shape))), frame)

@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 
 from mcugen.errors import McugenError
 from mcugen.importers.builder import SamplesMix, TooLarge
+from mcugen.importers.edges import listed
 from mcugen.ir.model import Model
 from mcugen.ir.tensor import Shape
 
 # What parsers and NumPy raise when a file's numbers point nowhere or do not fit each other.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, NotImplementedError, TypeError, ValueError, struct.error)
-NAMES_SHOWN = 8  # for each cause
 REMEDIES = {
     "QLinear|QGemm|Integer|DynamicQuantize": "quantise in QDQ format, or export the float model with --calibrate",
     "^(ArgMax|ARG_MAX)$": "export the scores, and call nerve_classify",
@@ -29,10 +29,6 @@ class Refusals:
 
     def __bool__(self) -> bool:
         return bool(self._places)
-
-    def only_one(self, what: str, names: list[str]) -> None:
-        if len(names) > 1:
-            self.add(f"it has {len(names)} {what} ({_listed(names)}), and only one is supported")
 
     @contextmanager
     def of(self, node: str, operator: str) -> Iterator[None]:
@@ -57,22 +53,16 @@ def unsupported(operator: str) -> McugenError:
     return McugenError(": ".join(["this operator is not supported", *remedies[:1]]))
 
 
-def not_fixed(name: str, axis: int) -> McugenError:
-    return McugenError(f"axis {axis} of {name!r} has no fixed size: export the model with only its batch dynamic")
-
-
 def _at(nodes: list[str]) -> str:
-    return f" (node{'s' * (len(nodes) > 1)} {_listed(nodes)})" if nodes else ""
+    return f" (node{'s' * (len(nodes) > 1)} {listed(nodes)})" if nodes else ""
 
 
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(map(repr, names[:NAMES_SHOWN])) + more
-
-
-def one_sample_if_possible(convert: Callable[[int], Model], shape: Shape, convolutions: int, products: int) -> Model:
+def one_sample_if_possible(
+    convert: Callable[[int], Model], shapes: list[Shape], convolutions: int, products: int
+) -> Model:
     """Import one sample of a net's fixed batch; all of the input for a lone product, or if samples mix."""
-    if len(shape) > 1 and shape[0] > 1 and (convolutions or products > 1):
+    firsts = {shape[0] if len(shape) > 1 else 1 for shape in shapes}
+    if len(firsts) == 1 and firsts != {1} and (convolutions or products > 1):
         with suppress(SamplesMix):
-            return convert(shape[0])
+            return convert(firsts.pop())
     return convert(1)

@@ -230,6 +230,14 @@ class Graph:
             name = node.inputs[0]
         return name
 
+    def tail(self, name: str) -> list[Op]:
+        """The operators from an output back to its scores."""
+        ops, scores = [], self.scores_of(name)
+        while name != scores:
+            ops.append(self.by_name[name].op)
+            name = self.by_name[name].inputs[0]
+        return ops
+
     def _is_one_row(self, node: Node) -> bool:
         return node.op.keeps_quant or self.shapes[node.name][-1] == self.size(node.name)
 

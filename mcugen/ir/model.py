@@ -1,12 +1,13 @@
 """A graph with what its users need to know about it."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import math
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.ir.graph import INPUT, Graph
+from mcugen.ir.graph import Graph
 from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Activation, Softmax
 from mcugen.ir.reading import Reading
@@ -33,42 +34,95 @@ class Samples:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    graph: Graph  # takes natural units: any input scaling is part of it
+class Source:
+    """Where one input comes from."""
+
+    takes_bytes: bool = False  # natural values are 0 to 255, and an integer export takes them as they are
+    channels_first: bool = False  # it is (channels, height, width) or (channels, length)
+    reading: Reading = field(default_factory=Reading)  # how files become samples (columns, windows)
+
+
+@dataclass(frozen=True)
+class Head:
+    """What one output means."""
+
     task: Task | None = None  # None: an imported model that does not say
     classes: tuple[str, ...] = ()
-    takes_bytes: bool = False  # natural inputs are 0 to 255, and an integer export takes them as they are
-    channels_first: bool = False  # the input is (channels, height, width) or (channels, length)
-    calibration: Samples | None = None  # validation or calibration data; never test data
-    reading: Reading = field(default_factory=Reading)  # how files become samples (columns, windows)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Labels and data files go with the first output and the first input, which the properties here describe."""
+
+    graph: Graph  # takes natural units: any input scaling is part of it
+    sources: tuple[Source, ...] = ()  # one for each input; plain ones if none are given
+    heads: tuple[Head, ...] = ()  # likewise, for the outputs
+    calibration: Samples | None = None  # never test data
     training: dict[str, Any] = field(default_factory=dict)  # JSON: the recipe, curves and test results
     checkpoint: dict[str, Array] = field(default_factory=dict)  # the last epoch's state, for `train --resume`
 
+    @classmethod
+    def of(cls, graph: Graph, task: Task | None = None, classes: tuple[str, ...] = (), **others: Any) -> Self:
+        """A model with one input and one output. `others` are fields of its Source, or its own."""
+        source = {each.name: others.pop(each.name) for each in fields(Source) if each.name in others}
+        return cls(graph, (Source(**source),), (Head(task, classes),), **others)
+
     def __post_init__(self) -> None:
-        if self.classes and len(self.classes) != self.class_count:
-            raise McugenError(
-                f"{len(self.classes)} class names do not fit {self.graph.size(self.graph.output)} outputs"
-            )
+        graph = self.graph
+        object.__setattr__(self, "sources", self.sources or (Source(),) * len(graph.inputs))
+        object.__setattr__(self, "heads", self.heads or (Head(),) * len(graph.outputs))
+        if (len(self.sources), len(self.heads)) != (len(graph.inputs), len(graph.outputs)):
+            raise McugenError("it must describe each of its inputs and outputs once")
+        for head, tensor in zip(self.heads, graph.output_tensors, strict=True):
+            if head.classes and len(head.classes) != max(2, tensor.size):
+                raise McugenError(f"{len(head.classes)} class names do not fit {tensor.size} outputs")
         if samples := self.calibration:
-            if samples.x[0].size != self.graph.size(INPUT):
+            if samples.x[0].size != math.prod(graph.input_shape):
                 raise McugenError("the calibration samples do not fit the input")
             if samples.y is not None and len(samples.y) != len(samples):
                 raise McugenError("the calibration samples and their labels differ in number")
 
+    def with_source(self, **changes: Any) -> Self:
+        return replace(self, sources=(replace(self.sources[0], **changes), *self.sources[1:]))
+
+    def with_head(self, **changes: Any) -> Self:
+        return replace(self, heads=(replace(self.heads[0], **changes), *self.heads[1:]))
+
+    @property
+    def takes_bytes(self) -> bool:
+        return self.sources[0].takes_bytes
+
+    @property
+    def channels_first(self) -> bool:
+        return self.sources[0].channels_first
+
+    @property
+    def reading(self) -> Reading:
+        return self.sources[0].reading
+
+    @property
+    def task(self) -> Task | None:
+        return self.heads[0].task
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.heads[0].classes
+
     @property
     def class_count(self) -> int:
         """How many answers `nerve_classify` has. One output stands for two classes."""
-        return max(2, self.graph.size(self.graph.output))
+        return max(2, self.graph.output_tensors[0].size)
 
     @property
     def classifies(self) -> bool:
-        """Whether the model says so, has class names, or ends in a softmax or in one sigmoid output."""
-        if self.task or self.classes:
-            return self.task != "regression"
-        graph, name = self.graph, self.graph.output
-        while name != graph.scores:
-            op, name = graph.by_name[name].op, graph.by_name[name].inputs[0]
-            is_sigmoid = isinstance(op, Activation) and op.function == "sigmoid"
-            if isinstance(op, Softmax) or (is_sigmoid and graph.size(name) == 1):
-                return True
-        return False
+        return self.is_classifier(0)
+
+    def is_classifier(self, output: int) -> bool:
+        """Whether this output says so, has class names, or ends in a softmax or in one sigmoid."""
+        head, tensor = self.heads[output], self.graph.output_tensors[output]
+        if head.task or head.classes:
+            return head.task != "regression"
+        return any(
+            isinstance(op, Softmax) or (isinstance(op, Activation) and op.function == "sigmoid" and tensor.size == 1)
+            for op in self.graph.tail(tensor.name)
+        )

@@ -61,6 +61,6 @@ def _integers(model: Model, samples: Samples, dtype: Activations, held_out: int)
     found = quantize(model, samples.x, dtype, samples.y)
     quality = compare(model, found.graph, samples, held_out)
     if quality.coarse_outputs:  # they may be measurements; with a range each, they serve as scores too
-        found = quantize(replace(model, task="regression"), samples.x, dtype)
+        found = quantize(model.with_head(task="regression"), samples.x, dtype)
         quality = compare(model, found.graph, samples, held_out)
     return Converted(found.graph, quality, found.remedies, found.layer_errors), quality

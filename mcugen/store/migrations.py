@@ -14,4 +14,6 @@ def model_1_to_2(old: Json) -> Json:
         {"name": "output", "tensor": old["layers"][-1]["name"], "scaling": new.pop("output_scaling", None)}
     ]
     new["states"] = []
+    new["sources"] = [{key: new.pop(key) for key in ("takes_bytes", "channels_first", "reading")}]
+    new["heads"] = [{key: new.pop(key) for key in ("task", "classes")}]
     return new

@@ -17,10 +17,9 @@ from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.files import PathLike, write_whole
 from mcugen.ir.graph import Graph, Input, Node, Output, Result, State
-from mcugen.ir.model import Model, Samples, Task
+from mcugen.ir.model import Head, Model, Samples, Source
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.ops import OPERATORS
-from mcugen.ir.reading import Reading
 from mcugen.store.migrations import model_1_to_2
 
 FORMAT, VERSION = "mcugen model", 2
@@ -56,16 +55,13 @@ class _Layer(msgspec.Struct, forbid_unknown_fields=True):
 class _Description(msgspec.Struct, forbid_unknown_fields=True):
     format: str
     version: int
-    task: Task | None
-    classes: tuple[str, ...]
-    takes_bytes: bool
-    channels_first: bool
+    sources: tuple[Source, ...]
+    heads: tuple[Head, ...]
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
     states: tuple[State, ...]
     layers: list[_Layer]
     calibration: Samples | None
-    reading: Reading
     training: dict[str, Any]
     checkpoint: dict[str, Array] = {}
 

@@ -117,11 +117,11 @@ class Run:
 
     def _snapshot(self, graph: Graph) -> Model:
         data, bare = self.data, msgspec.structs.replace(self._record, history=[])  # epochs are plain already
-        return Model(
+        return Model.of(
             graph,
             data.task,
             data.classes,
-            data.takes_bytes,
+            takes_bytes=data.takes_bytes,
             calibration=self._samples,
             reading=data.reading,
             training=msgspec.to_builtins(bare) | {"history": list(self._record.history)},

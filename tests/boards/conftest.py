@@ -29,7 +29,7 @@ def perceptron(*sizes):
         weight = random.normal(0, inputs**-0.5, (outputs, inputs)).astype(np.float32)
         nodes.append(Node.of(f"dense{number}", Dense(weight=weight, bias=np.zeros(outputs, np.float32)), (source,)))
     samples = Samples(random.integers(0, 256, (16, sizes[0]), np.uint8))
-    return Model(Graph.chain(sizes[:1], tuple(nodes)), takes_bytes=True, calibration=samples)
+    return Model.of(Graph.chain(sizes[:1], tuple(nodes)), takes_bytes=True, calibration=samples)
 
 
 @pytest.fixture(scope="session")

@@ -36,7 +36,7 @@ def model_of(shape, outputs=3, **fields):
     """A float model whose outputs are its first inputs."""
     size = int(np.prod(shape))
     dense = Dense(weight=np.eye(outputs, size, dtype=np.float32), bias=np.zeros(outputs, np.float32))
-    return Model(
+    return Model.of(
         Graph.chain(shape, (Node.of("flat", Reshape((size,)), (INPUT,)), Node.of("out", dense, ("flat",)))), **fields
     )
 

@@ -20,7 +20,7 @@ def table_model(seed):
     )
     rows = (floats(random, 300, 3) * spread + mean).astype(np.float32)
     samples = Samples(rows, interpreter.run(graph, rows)[1])
-    return Model(graph, "classification", ("red", "green", "blue"), calibration=samples)
+    return Model.of(graph, "classification", ("red", "green", "blue"), calibration=samples)
 
 
 @pytest.fixture

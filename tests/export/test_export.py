@@ -112,7 +112,7 @@ def test_a_collapse_fails_and_its_remedies_work(cli, tmp_path, folder, task):
     random, back = np.random.default_rng(0), ops.Dense(weight=np.eye(3, dtype="f"), bias=np.full(3, -400, "f"))
     coarse = dense(random, 8, 3).scaled(np.ones(3), 400)
     graph = chain((4,), fine=dense(random, 4, 8), relu=ops.Clip(), coarse=coarse, back=back)
-    save_model(Model(graph, task, calibration=Samples(floats(random, 400, 4))), tmp_path / "m.npz")
+    save_model(Model.of(graph, task, calibration=Samples(floats(random, 400, 4))), tmp_path / "m.npz")
     result = cli("export", tmp_path / "m.npz", "-o", folder, "--precision", "int8")
     assert (result.exit_code, folder.exists(), len(result.stderr.splitlines())) == (1, False, 1)
     assert all(text in result.stderr for text in ("worst layer is 'coarse'", "--precision int16", "--max-loss"))
@@ -129,14 +129,14 @@ def test_a_collapse_that_int16_would_not_cure_names_float32(folder):
     random, back = np.random.default_rng(0), ops.Dense(weight=np.eye(3, dtype="f"), bias=np.full(3, -1e5, "f"))
     graph = chain((4,), coarse=dense(random, 4, 3).scaled(np.ones(3), 1e5), back=back)
     with pytest.raises(McugenError, match="pass --precision float32"):
-        export_model(Model(graph, "regression", calibration=Samples(floats(random, 400, 4))), folder)
+        export_model(Model.of(graph, "regression", calibration=Samples(floats(random, 400, 4))), folder)
 
 
 def measuring(gains, offsets, task="regression"):
     random, size = np.random.default_rng(0), len(gains)
     units = ops.Affine(np.float32(gains), np.float32(offsets))
     graph = chain((4,), hidden=dense(random, 4, 16), relu=ops.Clip(), out=dense(random, 16, size), units=units)
-    return Model(graph, task, calibration=Samples(floats(random, 200, 4))), floats(random, 1000, 4)
+    return Model.of(graph, task, calibration=Samples(floats(random, 200, 4))), floats(random, 1000, 4)
 
 
 @pytest.mark.parametrize(("precision", "target", "limit"), [("int8", "cortex-m4", 0.005), ("int16", "avr", 0.002)])

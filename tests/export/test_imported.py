@@ -1,7 +1,5 @@
 """Imported models with one sigmoid output, or trained on scaled pixels."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -33,7 +31,7 @@ def test_one_output_is_two_classes(random, folder, form, precision):
     last = {} if form == "logit" else {"sigmoid": ops.Activation("sigmoid")}
     graph, x = chain((5,), score=dense(random, 5, 1), **last), floats(random, 300, 5)
     y = (interpreter.run(graph, x)[0].ravel() > (0.5 if last else 0)).astype(int)
-    model, task = Model(graph, classes=("no", "yes") * (form == "named")), None if last else "classification"
+    model, task = Model.of(graph, classes=("no", "yes") * (form == "named")), None if last else "classification"
     assert_two_classes(model, folder, x, y, calibrate=Samples(x, y), precision=precision, task=task)
     assert read_export(folder).quality.accuracy_before == 1
 
@@ -48,7 +46,7 @@ def test_a_keras_model_with_one_sigmoid_output(random, folder):
 def test_a_sigmoid_may_measure(random):
     model, x = Model(chain((5,), score=dense(random, 5, 1), last=ops.Activation("sigmoid"))), floats(random, 50, 5)
     assert evaluate(model, Samples(x, predict(model, x).outputs + 0.25)).mae == pytest.approx(0.25)
-    assert predict(replace(model, task="regression"), x).classes is None
+    assert predict(model.with_head(task="regression"), x).classes is None
 
 
 @pytest.fixture
@@ -64,7 +62,7 @@ def image_model(random, channels_first=False):
     first = {"turn": ops.Transpose((1, 2, 0))} if channels_first else {}
     same = ops.Window((3, 3), padding=(1, 1, 1, 1))
     layers = {"a": conv(random, 3, 4, same), "relu": ops.Clip(), "b": conv(random, 4, 2)}
-    return Model(chain((3, 8, 8) if channels_first else (8, 8, 3), **first, **layers), channels_first=channels_first)
+    return Model.of(chain((3, 8, 8) if channels_first else (8, 8, 3), **first, **layers), channels_first=channels_first)
 
 
 @pytest.mark.parametrize("channels_first", [False, True])

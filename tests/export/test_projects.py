@@ -38,11 +38,11 @@ def pixel_model():
     hidden = dense(random, 784, 32).scaled(np.full(32, 1 / 255))
     graph = chain((784,), hidden=hidden, relu=ops.Clip(), scores=dense(random, 32, 10))
     pixels = random.integers(0, 256, (50, 784), np.uint8)
-    return Model(graph, "classification", takes_bytes=True, calibration=Samples(pixels))
+    return Model.of(graph, "classification", takes_bytes=True, calibration=Samples(pixels))
 
 
 def as_regression(model):
-    return replace(model, task="regression", classes=(), calibration=Samples(model.calibration.x))
+    return replace(model.with_head(task="regression", classes=()), calibration=Samples(model.calibration.x))
 
 
 def cmake_build(source, build):

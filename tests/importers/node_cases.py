@@ -49,18 +49,20 @@ def imported(case, folder):
     return load_model(folder / "case.onnx")
 
 
+def _real(tensors, values):
+    """As one row."""
+    pairs = zip(tensors, (np.ravel(_array(each)) for each in values), strict=False)
+    return np.concatenate([t.quant.dequantize(v) if t.quant and v.dtype.kind in "iu" else v for t, v in pairs])
+
+
 def verdict(case, folder):
     """`passed`, `WRONG`, or the refusal."""
     try:
         model = imported(case, folder)
     except McugenError as error:
         return str(error).partition("case.onnx: ")[2]
-    x, expected = (np.asarray(_array(side[0])) for side in case.data_sets[0])
-    graph = model.graph
-    if x.dtype.kind in "iu" and graph.input_quant:
-        x = graph.input_quant.dequantize(x)
-    if expected.dtype.kind in "iu" and graph.quants:
-        expected = graph.quants[graph.output].dequantize(expected)
+    graph, (inputs, outputs) = model.graph, case.data_sets[0]
+    x, expected = _real(graph.inputs, inputs), _real(graph.output_tensors, outputs)
     found = run_model(model, x[None]).ravel()
-    is_right = found.size == expected.size and np.allclose(found, expected.ravel(), case.rtol, 1e-6, equal_nan=True)
+    is_right = found.size == expected.size and np.allclose(found, expected, case.rtol, 1e-6, equal_nan=True)
     return "passed" if is_right else "WRONG"

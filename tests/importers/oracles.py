@@ -9,7 +9,7 @@ from tests import needs
 def run_model(model, x):
     """Real outputs for real inputs."""
     graph = model.graph
-    return interpreter.dequantize(graph, graph.output, interpreter.run(graph, interpreter.quantize_input(graph, x))[0])
+    return interpreter.dequantize_output(graph, interpreter.run(graph, interpreter.quantize_input(graph, x))[0])
 
 
 def run_micro(content, inputs, tensor=None):

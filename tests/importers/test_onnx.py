@@ -149,13 +149,11 @@ def test_every_cause_is_refused_in_one_message_with_its_node(tmp_path):
     message = refusal(net, tmp_path, net.last, side)
     assert message.isprintable()
     assert message.partition(".onnx: ")[2].split("; ") == [
-        "it has 2 inputs ('x', 'mask'), and only one is supported",
         "Conv: 3-D windows are not supported (node 'volume')",
         "Erf: this operator is not supported (nodes 'gelu 1', 'gelu\\n2')",
         "Softmax: its attribute 'temperature' is not supported (node 'odd')",
         "local.Mystery: this operator is not supported (node 'own')",
         "Cos: this operator is not supported (node 'wave')",
-        "it has 2 outputs ('wave', 'gelu 1'), and only one is supported",
     ]
 
 

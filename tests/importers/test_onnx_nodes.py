@@ -9,7 +9,7 @@ from tests.importers import node_cases
 
 BEYOND_SCOPE = {
     "3-D": "3-D windows",
-    "several outputs": r"has \d outputs",
+    "masks and indices": "only its first result",
     "training mode": "training_mode",
     "empty tensor": "empty shape|leaves nothing",
 }

@@ -57,7 +57,7 @@ def test_byte_edges_stay_bytes():
     assert_exact(assert_micros_bytes(before, layer, after), on=("host",), trace=False)
 
 
-def test_a_float_operator_among_int8_ones_gives_a_float_model():
+def test_a_float_operator_among_int8_ones_becomes_a_table():
     first, last, floats = dense(int8(1, 8)), dense(int8(1, 5, scale=0.007)), (Tensor((1, 5)), Tensor((1, 5)))
     middle = [
         Operator("DEQUANTIZE", [first.output], floats[0]),
@@ -65,10 +65,9 @@ def test_a_float_operator_among_int8_ones_gives_a_float_model():
         Operator("QUANTIZE", [floats[1]], last.inputs[0]),
     ]
     content, stored = tflite_bytes(first, *middle, last), random_bytes(50, 8)
-    model = read_tflite(content)
-    steps = run_model(model, (stored - np.float32(3)) * 0.05) / 0.05 + 3 - run_micro(content, stored)[:, 0]
-    assert model.graph.precision == "float32"
-    assert np.abs(steps).max() < 1.001 and np.abs(steps).mean() < 0.05
+    graph = read_tflite(content).graph
+    assert [node.op.kind for node in graph.nodes] == ["dense", "activation", "dense"]
+    assert np.array_equal(interpreter.run(graph, stored)[0], run_micro(content, stored)[:, 0])
 
 
 def test_a_rescaling_factor_is_right_to_its_last_bit():
@@ -150,13 +149,12 @@ def test_every_cause_is_refused_in_one_message_with_its_node():
     tanh = Operator("TANH", [layer.output], int8(1, 4, name="tanh"))
     six = Operator("RELU6", [tanh.output], int8(1, 4, scale=0.02, name="six"))
     causes = refusal(curve, layer, tanh, six, inputs=[source, other]).split("; ")
-    assert causes[:4] == [
-        "it has 2 inputs ('signal', 'mask'), and only one is supported",
+    assert causes[:3] == [
         "ELU: this operator is not supported (node 'elu')",
         "FULLY_CONNECTED: the fused activation TANH is not supported (node 'dense')",
         "TANH: its result must be int8 with scale 0.0078125 and zero point 0 (node 'tanh')",
     ]
-    assert "TFLite Micro computes wrongly" in causes[4]
+    assert "TFLite Micro computes wrongly" in causes[3]
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "int32"])

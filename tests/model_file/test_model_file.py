@@ -28,7 +28,7 @@ def full_model(precision="int8"):
         graph = replace(
             graph, inputs=(replace(graph.input, scaling=InputScaling(np.float32([1, 0, -1]), np.float32([0.5, 1, 2]))),)
         )
-    return Model(
+    return Model.of(
         graph,
         "classification",
         ("a", "*/", "Größe", "\udcff", ""),
@@ -199,9 +199,9 @@ def test_one_array_cannot_stand_for_many(editor):
     [
         ("inputs", [{"name": "input", "shape": [1 << 20, 1 << 20, 3]}], "the limit is"),
         ("inputs", [{"name": "input", "shape": "big"}], "shape"),
-        ("takes_bytes", 1, "takes_bytes"),
-        ("task", "poetry", "task"),
-        ("classes", ["one"], "1 class names"),
+        ("sources", [{"takes_bytes": 1}], "takes_bytes"),
+        ("heads", [{"task": "poetry"}], "task"),
+        ("heads", [{"classes": ["one"]}], "1 class names"),
         ("layers", [], "no layers"),
     ],
 )

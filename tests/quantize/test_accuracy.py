@@ -146,7 +146,7 @@ def test_pixels_go_in_as_they_are(random):
     scale = ops.Affine(np.array([2 / 255], np.float32), np.array([-1], np.float32))
     graph = chain((5, 5, 1), scale=scale, c=conv(random, 1, 3, SAME), relu=ops.Clip(), d=conv(random, 3, 2))
     pixels = random.integers(0, 256, (200, 5, 5, 1), np.uint8)
-    integers = quantize(Model(graph, takes_bytes=True), pixels, "int8").graph
+    integers = quantize(Model.of(graph, takes_bytes=True), pixels, "int8").graph
     assert (integers.input_quant, integers.input_scaling) == (Quant("uint8", 1, 0), None)
     assert {integers.quants[name].dtype for name in ("c", "relu", "d")} == {"int8"}
     assert error(graph, integers, pixels) < 0.03
@@ -202,7 +202,7 @@ def test_random_graphs_stay_close(dtype):
     for seed in range(120):
         graph, inputs = random_graph(seed)
         inputs = inputs if seed % 4 else np.abs(inputs * 2).astype(np.uint8)
-        integers = quantize(Model(graph, takes_bytes=seed % 4 == 0), inputs, dtype).graph
+        integers = quantize(Model.of(graph, takes_bytes=seed % 4 == 0), inputs, dtype).graph
         expected = real_outputs(graph, inputs)
         errors.append(np.abs(real_outputs(integers, inputs) - expected).mean() / max(np.abs(expected).max(), 0.01))
     assert np.median(errors) < {"int8": 0.003, "int16": 0.0002}[dtype]

@@ -16,7 +16,7 @@ def passing_on(picked):
     return chain((4,), pick=ops.Dense(weight=np.eye(4, dtype=np.float32)[picked], bias=np.zeros(2, np.float32)))
 
 
-BEFORE, AFTER = Model(passing_on([0, 1]), "classification"), passing_on([2, 3])
+BEFORE, AFTER = Model.of(passing_on([0, 1]), "classification"), passing_on([2, 3])
 SAME, CHANGED, NEAR_TIE = [1, 0, 1, 0], [1, 0, 0, 1], [0.51, 0.5, 0, 1]
 
 

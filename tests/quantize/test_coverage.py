@@ -47,7 +47,7 @@ def test_a_trained_model_stores_the_extremes_of_training_and_validation(random):
 @pytest.mark.parametrize(("rare", "labelled"), [(1, True), (3, False)])
 def test_a_rare_regime_survives_every_sub_sampling(random, tmp_path, monkeypatch, rare, labelled):
     monkeypatch.setattr(search, "FIT_ELEMENTS", 0)
-    model, x = Model(mlp(random, 1), "regression"), floats(random, 40_000, 6)
+    model, x = Model.of(mlp(random, 1), "regression"), floats(random, 40_000, 6)
     x[:rare] *= 40
     y = predict(model, x).outputs
     export_model(model, tmp_path, calibrate=Samples(x, y if labelled else None))
@@ -55,7 +55,7 @@ def test_a_rare_regime_survives_every_sub_sampling(random, tmp_path, monkeypatch
 
 
 def test_a_glitch_that_its_target_belies_is_left_out(random, tmp_path):
-    model, x = Model(mlp(random, 1), "regression"), floats(random, 500, 6)
+    model, x = Model.of(mlp(random, 1), "regression"), floats(random, 500, 6)
     y = predict(model, x).outputs + floats(random, 500, 1)
     x[:3, 2] = 65535
     exported = export_model(model, tmp_path, calibrate=Samples(x, y))

@@ -26,7 +26,7 @@ def exported(tmp_path_factory, pixels):
     def export(target="portable", precision="int8", **options):
         key = (target, precision, *options.items())
         if key not in originals:
-            model = mcugen.Model(
+            model = mcugen.Model.of(
                 small_cnn(precision),
                 "classification",
                 classes=("a", "*/", 'ü"\\', "??/", "e"),

@@ -88,6 +88,6 @@ def toy(cpu="portable", old="", new=""):
     quant = Quant("int8", 1.0, 0)
     nodes = Node.of("floor", ops.Clip(-100.0), (INPUT,), quant), Node.of("relu", ops.Clip(), ("floor",), quant)
     layers = tuple(Layer(node.name, f"{node.name}_layer", (node.name,), "clip", 0, 0, "int8") for node in nodes)
-    model = Model(Graph.chain((12,), nodes, quant), classes=tuple("abcdefghijkl"))
+    model = Model.of(Graph.chain((12,), nodes, quant), classes=tuple("abcdefghijkl"))
     files = {"toy.c": (SOURCE.replace(old, new) if old else SOURCE).encode(), "toy.h": HEADER.encode()}
     return Code("toy", files, model, Plan(cpu, layers, (), 12, 0, 64, 200, skips=False))

@@ -37,4 +37,4 @@ class Call(Operands):
         return float(self.constant(index).item() if self.has(index) else self.get(name, default))
 
 
-Handler = Callable[[Call], Operand]
+Handler = Callable[[Call], Operand | list[Operand]]

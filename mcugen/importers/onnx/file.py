@@ -11,7 +11,6 @@ from onnx import TensorProto, numpy_helper
 from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.importers.builder import check_total
-from mcugen.importers.refusals import not_fixed
 from mcugen.ir.numerics import Array
 from mcugen.ir.tensor import Shape
 
@@ -25,14 +24,10 @@ def domain_of(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-def declared_shape(info: onnx.ValueInfoProto) -> Shape:
-    """The shape with a dynamic batch as 1."""
-    if not info.type.tensor_type.HasField("shape"):
-        raise McugenError(f"{info.name!r} must be a tensor of known shape")
-    sizes = [axis.dim_value if axis.HasField("dim_value") else -1 for axis in info.type.tensor_type.shape.dim]
-    if dynamic := [axis for axis, size in enumerate(sizes) if size < 0 and axis > 0]:
-        raise not_fixed(info.name, dynamic[0])
-    return tuple(1 if size < 0 else size for size in sizes)
+def declared_shape(info: onnx.ValueInfoProto) -> Shape | None:
+    """With -1 for a dynamic size."""
+    sizes = tuple(axis.dim_value if axis.HasField("dim_value") else -1 for axis in info.type.tensor_type.shape.dim)
+    return sizes if info.type.tensor_type.HasField("shape") else None
 
 
 class OnnxFile:

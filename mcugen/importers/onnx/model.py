@@ -1,7 +1,7 @@
 """An .onnx file as a Model: an integer one if it is quantised throughout, and otherwise a float one."""
 
+import itertools
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.importers import rounding
 from mcugen.importers.builder import Builder, Computed, Fixed, Operand, check_total
-from mcugen.importers.finish import described
+from mcugen.importers.edges import AS_IN_FILE, Edges
 from mcugen.importers.onnx import classical, elementwise, folding, quantizers, selection, shapes, weighted
 from mcugen.importers.onnx.call import Call
 from mcugen.importers.onnx.classical import Label
@@ -22,6 +22,7 @@ from mcugen.importers.onnx.qdq import integer_graph
 from mcugen.importers.refusals import DAMAGE, Refusals, one_sample_if_possible, unsupported
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant
+from mcugen.ir.tensor import Shape, Tensor
 
 HANDLERS = classical.HANDLERS | elementwise.HANDLERS | selection.HANDLERS | shapes.HANDLERS | weighted.HANDLERS
 SPECIAL = {"ArgMax", "Constant", "DequantizeLinear", "If", "LinearClassifier", "QuantizeLinear"}
@@ -30,12 +31,19 @@ FILE_NODES = 16 * limits.GRAPH_NODES  # most are folded away
 Known = Operand | Label
 
 
-def read_onnx(path: Path) -> Model:
+def read_onnx(path: Path, edges: Edges = AS_IN_FILE) -> Model:
     file = OnnxFile(path)
-    shape = declared_shape(file.inputs[0])
+    shapes = edges.shapes({info.name: declared_shape(info) for info in file.inputs})
+    made = {name for node in file.graph.node for name in node.output}
+    by_label = {node_label(node): node.output[0] for node in file.graph.node if node.output}
+    chosen = edges.chosen_outputs([info.name for info in file.graph.output], made | by_label.keys())
+    outputs = [name if name in made else by_label.get(name, name) for name in chosen]
     kinds = Counter(node.op_type for body in (file.graph, *file.proto.functions) for node in body.node)
     return one_sample_if_possible(
-        lambda batch: _Import(file, batch).model(), shape, kinds["Conv"], kinds["Gemm"] + kinds["MatMul"]
+        lambda batch: _Import(file, shapes, outputs, batch).model(),
+        shapes,
+        kinds["Conv"],
+        kinds["Gemm"] + kinds["MatMul"],
     )
 
 
@@ -45,49 +53,50 @@ def _kind(node: NodeProto) -> str:
 
 
 class _Import:
-    def __init__(self, file: OnnxFile, batch: int) -> None:
-        self.file, self.refusals, source = file, Refusals(), file.inputs[0]
-        self.builder = Builder(declared_shape(source), None, batch)
+    def __init__(self, file: OnnxFile, shapes: list[Shape], outputs: list[str], batch: int) -> None:
+        self.file, self.outputs, self.refusals = file, outputs, Refusals()
+        self.input_types = {info.name: type_name(info.type.tensor_type.elem_type) for info in file.inputs}
+        self.builder = Builder(list(map(Tensor, self.input_types, shapes)), batch)
         self.known: dict[str, Known] = {tensor.name: Fixed(file.array(tensor)) for tensor in file.graph.initializer}
-        self.known[source.name] = self.builder.input
-        self.read = {info.name for info in file.graph.output}
+        self.known.update(zip(self.input_types, self.builder.inputs, strict=True))
+        self.read = set(outputs)
         self.functions = {(body.domain, body.name, body.overload): body for body in file.proto.functions}
-        # Tensors that the file holds as integers: with their scale, or for the input just their type.
-        self.integers: dict[str, Quant | str] = {}
-        self.input_is_quantised = False
-        self.input_type = type_name(source.type.tensor_type.elem_type)
-        if self.input_type not in ("float", "double"):
-            self.integers[source.name] = self.input_type
+        # Tensors that the file holds as integers: with their scale, or for an input just their type.
+        self.integers: dict[str, Quant | str] = {
+            name: dtype for name, dtype in self.input_types.items() if dtype not in ("float", "double")
+        }
+        self.quantised_inputs: set[str] = set()  # by the builder's names
 
     def model(self) -> Model:
-        self.refusals.only_one("inputs", [info.name for info in self.file.inputs])
         self._run()
-        outputs = [info.name for info in self.file.graph.output]
-        labels = [found for name in outputs if isinstance(found := self.known.get(name), Label)]
-        outputs = [name for name in outputs if not isinstance(self.known.get(name), Label)]
-        self.refusals.only_one("outputs", outputs)
+        labels = [found for name in self.outputs if isinstance(found := self.known.get(name), Label)]
+        outputs = [name for name in self.outputs if not isinstance(self.known.get(name), Label)]
         if not outputs:
             self.refusals.add("its only output is a class index (ArgMax): export the scores, and call nerve_classify")
         self.refusals.check()
-        model = self._finished(outputs[0])
+        model = self._finished(outputs)
         if labels:
             classes = labels[0].classes
-            fits = len(classes) == model.graph.size(model.graph.output)
-            return replace(model, task="classification", classes=classes if fits else ())
-        return replace(model, task=model.task or "regression") if self.file.proto.producer_name == "skl2onnx" else model
+            fits = len(classes) == model.graph.output_tensors[0].size
+            return model.with_head(task="classification", classes=classes if fits else ())
+        return (
+            model.with_head(task=model.task or "regression") if self.file.proto.producer_name == "skl2onnx" else model
+        )
 
-    def _finished(self, name: str) -> Model:
-        output, held = self.known[name], self.integers.get(name)
-        assert not isinstance(output, Label)
-        if isinstance(held, str):
-            raise McugenError(f"{held} tensors are not supported")
-        graph = self.builder.graph(output)
-        bytes_in, bytes_out = self.input_type == "uint8", bool(held and held.dtype == "uint8")
-        if integer := integer_graph(graph, bytes_in=bytes_in and self.input_is_quantised, bytes_out=bytes_out):
-            return described(integer, self.builder)
-        if held or self.input_is_quantised:
+    def _finished(self, names: list[str]) -> Model:
+        held = [self.integers.get(name) for name in names]
+        if plain := [dtype for dtype in held if isinstance(dtype, str)]:
+            raise McugenError(f"{plain[0]} tensors are not supported")
+        found = [(name, self.known[name]) for name in names]
+        graph = self.builder.graph([(name, value) for name, value in found if not isinstance(value, Label)])
+        takes_bytes = [dtype == "uint8" for dtype in self.input_types.values()]
+        unsigned = {source.name for source in itertools.compress(graph.inputs, takes_bytes)} & self.quantised_inputs
+        bytes_out = [isinstance(quant, Quant) and quant.dtype == "uint8" for quant in held]
+        if integer := integer_graph(graph, bytes_in=unsigned, bytes_out=bytes_out):
+            return self.builder.model(integer, [False] * len(takes_bytes))
+        if any(held) or self.quantised_inputs:
             raise McugenError("an integer input or output needs a model that is 8-bit throughout: give it float edges")
-        return replace(described(rounding.float_graph(graph), self.builder), takes_bytes=bytes_in)
+        return self.builder.model(rounding.float_graph(graph), takes_bytes)
 
     def _run(self) -> None:
         pending, count = self._needed(list(self.file.graph.node)), len(self.file.graph.node)
@@ -166,7 +175,7 @@ class _Import:
         elif kind == "If":
             raise McugenError("its condition must be a constant")
         else:
-            results = [HANDLERS[kind](call)]
+            results = [*found] if isinstance(found := HANDLERS[kind](call), list) else [found]
         if attributes:
             raise McugenError(f"its attribute {next(iter(attributes))!r} is not supported")
         return results
@@ -182,7 +191,7 @@ class _Import:
         """Integers may be moved about, and the input's cast to float, but not computed with."""
         for held in filter(None, map(self.integers.get, node.input)):
             if kind in KEEP_INTEGERS:
-                self.integers[node.output[0]] = held
+                self.integers |= dict.fromkeys(node.output, held)
             elif not (kind in ("DequantizeLinear", "Shape") or (kind == "Cast" and isinstance(held, str))):
                 raise McugenError(f"{held if isinstance(held, str) else held.dtype} tensors are not supported")
 
@@ -198,7 +207,7 @@ class _Import:
             return quantizers.dequantize_constant(call)
         held = self.integers.get(node.input[0])
         if isinstance(held, str):
-            self.input_is_quantised = True
+            self.quantised_inputs.add(self.builder.origin(call.value))
             return rounding.snapped(self.builder, call.value, quantizers.activation_quant(call, held))
         stated = quantizers.activation_quant(call, None if call.has(2) or not held else held.dtype)
         if stated != held and not self.refusals:

@@ -1,12 +1,13 @@
 """Turns a float graph with quantise-dequantise pairs into the integer graph that it stands for."""
 
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mcugen.importers.rounding import Snap
-from mcugen.ir.graph import INPUT, Graph, InputScaling, Node
+from mcugen.ir.graph import Graph, Input, InputScaling, Node
 from mcugen.ir.numerics import SUM_LIMIT, Array, Quant, Rescale, round_away
 from mcugen.ir.op import Op
 from mcugen.ir.ops import (
@@ -35,13 +36,16 @@ class _StaysFloat(Exception):
     """Some tensor or weight has no 8-bit form in the file."""
 
 
-def integer_graph(graph: Graph, *, bytes_in: bool, bytes_out: bool) -> Graph | None:
+def integer_graph(graph: Graph, *, bytes_in: Collection[str], bytes_out: Sequence[bool]) -> Graph | None:
     """None unless the file quantises everything, bar the input's scaling and a final activation or softmax."""
     if {node.op.quant.dtype for node in graph.nodes if isinstance(node.op, Snap)} != {"int8"}:
         return None
     graph = run_passes(graph, [fold_backward])  # a bias or batch norm before the next rounding belongs to its layer
+    scalings = {}
+    for source in graph.inputs:
+        graph, scalings[source.name] = split_input_scaling(graph, source)
     try:
-        return _Conversion(*split_input_scaling(graph, graph.input)).graph(bytes_in, bytes_out)
+        return _Conversion(graph, scalings).graph(bytes_in, bytes_out)
     except _StaysFloat:
         return None
 
@@ -54,29 +58,35 @@ def _wanted(graph: Graph) -> dict[str, Quant | None]:
             node.op.quant if isinstance(node.op, Snap) else wanted[node.name] if node.op.keeps_quant else None
             for node in graph.readers[name]
         }
-        wanted[name] = met.pop() if len(met) == 1 else None
+        wanted[name] = met.pop() if len(met) == 1 and name not in graph.kept else None
     return wanted
 
 
 class _Conversion:
-    def __init__(self, graph: Graph, scaling: InputScaling | None) -> None:
-        self.source, self.scaling, self.wanted = graph, scaling, _wanted(graph)
+    def __init__(self, graph: Graph, scalings: dict[str, InputScaling | None]) -> None:
+        self.source, self.scalings, self.wanted = graph, scalings, _wanted(graph)
         self.nodes: list[Node] = []
         self.quants: dict[str, Quant] = {}
-        self.names = {INPUT: INPUT}  # from the float graph's to the integer graph's
+        self.names: dict[str, str] = {}  # from the float graph's to the integer graph's
 
-    def graph(self, bytes_in: bool, bytes_out: bool) -> Graph:
-        if not (first := self.wanted[INPUT]):
-            raise _StaysFloat
-        self.quants[INPUT] = _unsigned(first) if bytes_in and not self.scaling else first
-        self.names[INPUT] = self._rescaled(INPUT, first, "input/signed")
+    def graph(self, bytes_in: Collection[str], bytes_out: Sequence[bool]) -> Graph:
+        inputs, outputs = [], []
+        for source in self.source.inputs:
+            name, scaling = source.name, self.scalings[source.name]
+            if not (first := self.wanted[name]):
+                raise _StaysFloat
+            self.quants[name] = _unsigned(first) if name in bytes_in and not scaling else first
+            self.names[name] = self._rescaled(name, first, f"{name}/signed")
+            inputs.append(Input(name, source.shape, self.quants[name], scaling))
         for node in self.source.nodes:
             self.names[node.name] = self._convert(node, [self.names[name] for name in node.inputs])
-        last = self.names[self.source.output]
-        last = self._rescaled(last, _unsigned(self.quants[last]), f"{last}/unsigned") if bytes_out else last
-        if last == INPUT:
-            self._emit("output", Reshape(self.source.input_shape), [last], self.quants[last])
-        return Graph.chain(self.source.input_shape, tuple(self.nodes), self.quants[INPUT], self.scaling)
+        for output, is_unsigned in zip(self.source.outputs, bytes_out, strict=True):
+            last = self.names[output.tensor]
+            last = self._rescaled(last, _unsigned(self.quants[last]), f"{last}/unsigned") if is_unsigned else last
+            if last in self.scalings:
+                last = self._reshaped(last, self.source.shapes[last], output.tensor)
+            outputs.append(replace(output, tensor=last))
+        return Graph(tuple(inputs), tuple(self.nodes), tuple(outputs))
 
     def _emit(self, name: str, op: Op, inputs: list[str], quant: Quant) -> str:
         self.nodes.append(Node.of(name, op, tuple(inputs), quant))
@@ -90,6 +100,8 @@ class _Conversion:
 
     def _convert(self, node: Node, inputs: list[str]) -> str:
         op, quant = node.op, self.wanted[node.name]
+        if len(node.outputs) > 1:
+            raise _StaysFloat
         if isinstance(op, Snap):
             return self._rescaled(inputs[0], op.quant, node.name)
         if op.keeps_quant:
@@ -103,9 +115,9 @@ class _Conversion:
             return self._weighted(node, inputs[0], quant)
         if isinstance(op, Activation):
             op = _tabulated(op, source, quant)
-        elif isinstance(op, AveragePool) and source != quant:
-            divisors = op.distinct_divisors(self.source.shapes[node.inputs[0]])
-            op = replace(op, rescale=Rescale.of(source.scale / quant.scale / divisors))
+        elif not (isinstance(op, AveragePool) and source == quant):  # which divides, as the file does
+            tensors = [replace(self.source.tensors[old], quant=self.quants[self.names[old]]) for old in node.inputs]
+            op = op.quantized(tensors, [replace(self.source.tensors[node.name], quant=quant)])
         return self._emit(node.name, op, inputs, quant)
 
     def _moved(self, node: Node, inputs: list[str]) -> str:

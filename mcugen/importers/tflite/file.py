@@ -49,6 +49,10 @@ class TensorInfo:
             return None
         return Quant("int8" if self.dtype == "int8" else "uint8", float(self.scales[0]), int(self.zero_points[0]))
 
+    @property
+    def declared_shape(self) -> Shape:
+        return tuple(-1 if axis in self.dynamic else size for axis, size in enumerate(self.shape))
+
     def check(self) -> None:
         if self.refusal:
             raise McugenError(self.refusal)

@@ -34,10 +34,6 @@ def requantizer(source: Quant, result: Quant) -> Activation:
     return Activation("identity", table=result.saturate(steps + result.zero_point))
 
 
-def through_float(source: Quant, result: Quant) -> Activation:
-    return Activation("identity", table=result.quantize(source.dequantize(table_inputs(source))))
-
-
 def _times(steps: Array, factor: float) -> Array:
     scaled: Array = Rescale.of(abs(factor), "twice").apply(steps[None])[0]
     return -scaled if factor < 0 else scaled

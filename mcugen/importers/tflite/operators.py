@@ -16,7 +16,7 @@ from mcugen.importers.call import Operands
 from mcugen.importers.tflite import micro
 from mcugen.importers.tflite.file import MAX_RANK, TYPES, TensorInfo, names_of
 from mcugen.ir.numerics import Array, Quant
-from mcugen.ir.ops import Activation, AveragePool, Clip, Conv, Dense, MaxPool, Softmax, Window
+from mcugen.ir.ops import Activation, AveragePool, Clip, Conv, Dense, Dequantize, MaxPool, Quantize, Softmax, Window
 from mcugen.ir.window import Pair
 
 HEIGHT_WIDTH_CHANNELS = (1, 2, 3)
@@ -26,16 +26,20 @@ FUSED = names_of(tflite.ActivationFunctionType)
 
 @dataclass(frozen=True)
 class Call(Operands):
-    """One operator with its inputs. In an integer graph, `builder.result` is set."""
+    """One operator with its inputs. Where it gives integers, `builder.result` is set."""
 
     infos: list[TensorInfo | None]
-    output: TensorInfo
+    outputs: list[TensorInfo]
     options: Any
     window: Window | None
 
     @property
+    def output(self) -> TensorInfo:
+        return self.outputs[0]
+
+    @property
     def quants(self) -> tuple[Quant, Quant] | None:
-        """The first input's and the result's, in an integer graph."""
+        """The first input's and the result's, where both are integers."""
         source, result = self.builder.quants[self.value.name], self.builder.result
         return (source, result) if source and result else None
 
@@ -219,12 +223,10 @@ def _transpose(call: Call) -> Computed:
 
 
 def _quantize(call: Call) -> Computed:
-    """QUANTIZE and DEQUANTIZE. At the edges they are the C's two conversion functions."""
-    if not call.quants or call.quants[0] == call.quants[1]:
-        return call.value
-    if call.infos[0] and call.infos[0].dtype == "float32":
-        return call.builder.apply(micro.through_float(*call.quants), call.value)
-    return call.builder.apply(micro.requantizer(*call.quants), call.value)
+    if not call.quants:
+        return call.builder.apply(Quantize(), call.value)
+    same = call.quants[0] == call.quants[1]
+    return call.value if same else call.builder.apply(micro.requantizer(*call.quants), call.value)
 
 
 def _cast(call: Call) -> Computed:
@@ -233,14 +235,14 @@ def _cast(call: Call) -> Computed:
     return call.value
 
 
-HANDLERS: dict[str, Callable[[Call], Computed]] = {
+HANDLERS: dict[str, Callable[[Call], Computed | list[Computed]]] = {
     "ADD": partial(_arithmetic, "add"),
     "AVERAGE_POOL_2D": partial(_pool, AveragePool),
     "CAST": _cast,
     "CONCATENATION": _concatenation,
     "CONV_2D": partial(_convolution, 0),
     "DEPTHWISE_CONV_2D": partial(_convolution, 3),
-    "DEQUANTIZE": _quantize,
+    "DEQUANTIZE": lambda call: call.builder.apply(Dequantize(), call.value),
     "DIV": _divide,
     "EXPAND_DIMS": _expand_dims,
     "FULLY_CONNECTED": _fully_connected,

@@ -1,4 +1,7 @@
-"""Functions of one value. In integers each is a table; `identity` only changes the scale."""
+"""Functions of one value. In integers each is a table; `identity` only changes the scale.
+
+`table` has no float form: it stands for several functions in a row.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +14,7 @@ from mcugen.ir.numerics import Array, Quant, round_away
 from mcugen.ir.op import EVERYTHING, Op, Range, Trace
 from mcugen.ir.tensor import Shape, Tensor
 
-Function = Literal["identity", "leaky_relu", "tanh", "sigmoid", "hard_swish", "round"]
+Function = Literal["identity", "leaky_relu", "tanh", "sigmoid", "hard_swish", "round", "table"]
 KNOT_BITS = 7  # an int16 table has a knot every 2**7 inputs, with straight lines between
 TANH_REACH = {"int8": 3.1, "int16": 5.6}  # from here on, tanh is within half a step of 1
 
@@ -51,6 +54,8 @@ class Activation(Op):
                 return np.asarray(values * np.clip(values / 6 + 0.5, 0, 1))
             case "round":
                 return np.asarray(np.rint(values / self.slope) * self.slope)  # halves to even, as in ONNX
+            case "table":
+                raise McugenError("a table has no float form")
 
     def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
         result = self.forward(inputs)
@@ -64,7 +69,7 @@ class Activation(Op):
 
     def _slopes(self, values: Array, result: Array) -> Array:
         match self.function:
-            case "identity" | "round":
+            case "identity" | "round" | "table":
                 return np.ones_like(values)
             case "leaky_relu":
                 return np.where(values < 0, self.slope, np.ones_like(values))
@@ -93,6 +98,8 @@ class Activation(Op):
     def check_numbers(self, quants: Sequence[Quant], result: Quant | None) -> None:
         if not np.isfinite(self.slope):
             raise McugenError("its slope must be finite")
+        if self.function == "table" and not result:
+            raise McugenError("a table works on integers only")
         if self.function == "round" and self.slope <= 0:
             raise McugenError("its step must be above 0")
         if result and (
@@ -102,7 +109,9 @@ class Activation(Op):
 
     @property
     def keeps_order(self) -> bool:
-        return self.function not in ("hard_swish", "round") and (self.function != "leaky_relu" or self.slope > 0)
+        return self.function not in ("hard_swish", "round", "table") and (
+            self.function != "leaky_relu" or self.slope > 0
+        )
 
     @property
     def passes_gains(self) -> bool:
