@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
+from mcugen.backend.plan.bounds import class_names_ram
 from mcugen.emit.api import Api
 from mcugen.emit.environment import render
 from mcugen.errors import McugenError
@@ -16,8 +17,9 @@ Format = Literal["c", "arduino", "platformio", "cmake"]
 
 SHOWN_VALUES = 16  # an example spells out a stored sample of up to so many values
 # Bytes of RAM and of flash beside the model, for the core, Serial, an interrupt's stack and the example's own code.
-AVR_RUNTIME = (240, 3_400)  # measured with Arduino's core for the Uno and the Mega
+AVR_RUNTIME = (212, 2_000)  # measured with Arduino's core for the Uno
 OTHER_RUNTIME = (2_048, 16_384)  # an allowance: cores and C libraries differ
+PRINTING_FLOATS = (16, 1_600)
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Example:
 
     api: Api
     classifies: bool
+    names_class: bool  # not where the names are only 0, 1, 2...: on an AVR they would take RAM
     converts: bool  # whether it quantises readings, one at a time
     sample: Array | None  # stored readings that it spells out
 
@@ -53,7 +56,8 @@ class Example:
         converts = api.input.quant is not None and (api.input.scaling is not None or not model.takes_bytes)
         shown = api.input.size <= SHOWN_VALUES and (converts or not api.input.quant)
         sample = model.calibration.x[0].astype(np.float32) if model.calibration and shown else None
-        return cls(api, model.classifies, converts, sample)
+        names_class = any(name != str(index) for index, name in enumerate(model.classes))
+        return cls(api, model.classifies, names_class, converts, sample)
 
     @property
     def array_bytes(self) -> int:
@@ -68,14 +72,18 @@ def room_beside_example(layout: Layout, model: Model, board: Board) -> tuple[int
     memory = board.memory
     if not layout.templates:
         return memory.ram_bytes, memory.flash_bytes
-    arrays = Example.of(model).array_bytes
+    example = Example.of(model)
+    arrays = example.array_bytes
     runtime_ram, runtime_flash = AVR_RUNTIME if board.target.isa == "avr" else OTHER_RUNTIME
+    if not example.classifies:
+        runtime_ram, runtime_flash = runtime_ram + PRINTING_FLOATS[0], runtime_flash + PRINTING_FLOATS[1]
     if arrays + runtime_ram >= memory.ram_bytes:
         raise McugenError(
             f"the example's arrays take {arrays:,} B and its runtime {runtime_ram:,} B, but {board.name} has "
             f"{memory.ram_bytes:,} B of RAM: use --format c, a smaller input or output, or a larger board"
         )
-    return memory.ram_bytes - runtime_ram - arrays, max(memory.flash_bytes - runtime_flash, 1)
+    unused = 0 if example.names_class else class_names_ram(model.classes, board.target)
+    return memory.ram_bytes - runtime_ram - arrays + unused, max(memory.flash_bytes - runtime_flash, 1)
 
 
 def render_project(layout: Layout, model: Model, name: str) -> dict[str, str]:

@@ -23,7 +23,7 @@ from tests.passes.float_graphs import chain, dense, real_outputs
 ARDUINO_HARDWARE, ARDUINO_TOOLS = Path("/usr/share/arduino/hardware"), Path("/usr/share/arduino-builder")
 # Debian's Arduino core uses a macro that its avr-g++ hides, so that not even an empty sketch builds without this.
 CORE_FIX = "-prefs=compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__"
-SKETCH_STACK = 32  # bytes for main(), loop() and an interrupt
+SKETCH_STACK = 23  # bytes for main(), loop() and an interrupt
 STRICT = "-DCMAKE_C_FLAGS=-Wall -Wextra -Wconversion -pedantic -Werror"
 
 
@@ -64,7 +64,7 @@ def build_sketch(library, build, fqbn="arduino:avr:uno"):
 def window_model(length, outputs=3):
     scaling = InputScaling(np.arange(6, dtype=np.float32), np.full(6, 0.5, np.float32))
     net = Builder((1, length, 6), scaling=scaling).conv(8, (1, 5), relu=True).average_pool().dense(outputs)
-    return Model(net.graph(), "classification", classes=tuple(f"gesture {index}" for index in range(outputs)))
+    return Model.of(net.graph(), "classification", tuple(f"gesture {index}" for index in range(outputs)))
 
 
 @pytest.mark.parametrize("kind", ["pixels", "table", "regression", "window"])
@@ -81,7 +81,7 @@ def test_the_arduino_example_takes_no_more_than_export_allowed_for(model, tmp_pa
 
 @pytest.mark.parametrize(
     ("model", "message"),
-    [(window_model(265), "over the limit"), (Model(Builder((4,)).dense(400).graph()), "example's arrays take 2,004 B")],
+    [(window_model(270), "over the limit"), (Model(Builder((4,)).dense(400).graph()), "example's arrays take 2,004 B")],
 )
 def test_export_refuses_where_only_the_example_would_not_fit(model, message, tmp_path):
     export_model(model, tmp_path / "plain", board="uno")

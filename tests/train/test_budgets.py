@@ -1,7 +1,10 @@
 """The small presets fit the chips that they are for."""
 
 from mcugen import bench_export, export_model, train_model
+from mcugen.runners.code import Code
+from mcugen.store.export_folder import read_export
 from tests import needs
+from tests.footprints import margins
 
 
 def test_tiny_cnn_fits_12_kb_of_flash_and_1_5_kb_of_ram(tmp_path):
@@ -13,5 +16,10 @@ def test_tiny_cnn_fits_12_kb_of_flash_and_1_5_kb_of_ram(tmp_path):
 
 
 def test_lenet5_uno_fits_an_uno(tmp_path):
-    exported = export_model(train_model("lenet5-uno", "mnist-sample", epochs=1), tmp_path, board="uno")
-    assert 12_000 < exported.constants < 20_000
+    model = train_model("lenet5-uno", "mnist-sample", epochs=1)
+    for format in ("c", "arduino"):
+        exported = export_model(model, tmp_path / format, board="uno", format=format)
+        assert 12_000 < exported.constants < 20_000
+    needs.program("avr-gcc")
+    for margin in margins(Code.of(read_export(tmp_path / "arduino"))):
+        assert margin.flash_ratio >= 1 and margin.spare_ram >= 0, margin

@@ -18,7 +18,7 @@ CODE_MARGIN = 1.2  # over the estimates that choose kernels
 INTEGER_API_BYTES, FLOAT_API_BYTES, SCALING_BYTES, CLASS_NAME_BYTES = 330, 160, 70, 30  # of Thumb-2
 AVR_GROWTH = 2.1  # of those, where a float takes four registers
 CLASSIFY_STACK, CONVERSION_STACK = 16, 96
-AVR_CLASSIFY_STACK, AVR_CONVERSION_STACK = 8, 48
+AVR_CONVERSION_STACK = 48
 LARGEST_AVR = (256 << 10, 16 << 10)  # bytes of flash and of RAM
 
 
@@ -57,14 +57,23 @@ class PublicFunctions:
         own = INTEGER_API_BYTES if self.integer else FLOAT_API_BYTES
         own += SCALING_BYTES * len(self.columns) + CLASS_NAME_BYTES * bool(self.classes)
         library = sizes.conversion_bytes * self.integer + sizes.division_bytes * self.divides
-        names = sum(len(name.encode(errors="replace")) + 1 for name in self.classes)
-        names += len(self.classes) * (2 if is_avr else 4 + 3)  # a pointer, and what aligns a string
         return Bounds(
             code=round(own * (AVR_GROWTH if is_avr else sizes.density)) + library,
-            constants=names + 8 * sum(self.columns),
-            static=names + names % 2 if is_avr else 0,
-            stack=self.held_output + (AVR_CLASSIFY_STACK if is_avr else CLASSIFY_STACK + sizes.spill_bytes),
+            constants=_class_names_bytes(self.classes, chip) + 8 * sum(self.columns),
+            static=class_names_ram(self.classes, chip),
+            stack=self.held_output + (0 if is_avr else CLASSIFY_STACK + sizes.spill_bytes),
         )
+
+
+def _class_names_bytes(classes: Sequence[str], chip: Target) -> int:
+    each = 1 + (2 if chip.isa == "avr" else 4 + 3)  # the closing zero, a pointer, and what aligns a string
+    total = sum(len(name.encode(errors="replace")) + each for name in classes)
+    return total + total % 2
+
+
+def class_names_ram(classes: Sequence[str], chip: Target) -> int:
+    """An AVR's plain pointers reach only RAM."""
+    return _class_names_bytes(classes, chip) if chip.isa == "avr" else 0
 
 
 def bounds(pipelines: list[Pipeline], functions: PublicFunctions, constant_bytes: int, workspace_bytes: int) -> Bounds:
@@ -75,7 +84,10 @@ def bounds(pipelines: list[Pipeline], functions: PublicFunctions, constant_bytes
     others = [chip for chip in CPUS.values() if chip.is_tuned and (fits_avr or chip.isa != "avr")]
     for chip in [target] if target.is_tuned else others:
         if chip.isa == "avr":
-            code, stack = avr_footprint.code_bytes(steps, pipelines), avr_footprint.stack_bytes(pipelines)
+            code, stack = (
+                avr_footprint.code_bytes(steps, pipelines),
+                avr_footprint.stack_bytes(pipelines),
+            )
         else:
             code, stack = (
                 footprint.word_code_bytes(steps, pipelines, chip, CODE_MARGIN),
