@@ -1,8 +1,9 @@
-"""One way to run a stage: a template, its parameters and constants, and what it costs."""
+"""The frame that kernels are written in: a Kernel is given a Job, and offers Steps."""
 
-import re
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -10,19 +11,57 @@ from mcugen.backend.lower.fuse import Stage
 from mcugen.backend.options import Options
 from mcugen.backend.storage import Storage
 from mcugen.ir.numerics import Array
-from mcugen.ir.ops import Window
-from mcugen.targets.target import Target
+from mcugen.ir.ops import Conv, Reshape, Window
+from mcugen.targets.cost import Cost
+from mcugen.targets.target import Feature, Isa, Target
 
 EACH_ROW = Window((1, 1))
+# The macros and small functions of prelude.c.j2.
+Helper = Literal["assembly", "clamp", "is_skipped", "settle", "shift_right", "skip_zeros"]
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """A template gets each field by its name. Constants and routines in the fields are emitted ahead of it."""
+
+    @property
+    def helpers(self) -> tuple[Helper, ...]:
+        """Those that any C written from these parameters uses."""
+        return ()
+
+    def by_name(self) -> dict[str, object]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
 @dataclass(frozen=True)
 class Routine:
-    """A helper function that layers share: routines/NAME.c.j2 with these parameters, which must be hashable."""
+    """C that layers share: routines/NAME.c.j2. Equal routines are emitted once."""
 
     name: str
-    parameters: tuple[tuple[str, object], ...] = ()
+    parameters: Parameters = Parameters()
     code_bytes: int = field(default=0, compare=False)  # estimate
+    helpers: "tuple[Helper | Routine, ...]" = ()
+    symbol: str = field(default="", compare=False)  # in C, if not its name; a number tells apart any that are alike
+
+
+def _declared(part: object) -> Iterator[Helper | Routine | Storage]:
+    """Each use of a helper, routine or constant, after all that it needs itself."""
+    if isinstance(part, Storage):
+        yield part
+    elif isinstance(part, Parameters):
+        yield from part.helpers
+        for value in part.by_name().values():
+            yield from _declared(value)
+    elif isinstance(part, Routine | Step):
+        for helper in part.helpers:
+            yield from _declared(helper) if isinstance(helper, Routine) else [helper]
+        yield from _declared(part.parameters)
+        if isinstance(part, Routine):
+            yield part
+    elif isinstance(part, tuple | list):
+        for each in part:
+            if isinstance(each, Storage | Parameters | Routine):
+                yield from _declared(each)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,33 +73,38 @@ class Job:
     options: Options
     live: float = 1.0  # the share of its inputs that are expected not to be zero
 
-    @property
+    @cached_property
     def target(self) -> Target:
         return self.options.target
 
     @property
     def symbol(self) -> str:
-        words = re.findall(r"[a-z0-9]+", self.stage.nodes[0].name.lower())
-        return "_".join([f"layer{self.index}", *(word[:16] for word in words[-2:])])
+        """Of the layer's function: what it does, and its place in the running order."""
+        op = self.stage.op
+        is_depthwise = isinstance(op, Conv) and op.groups > 1 and op.weight.shape[-1] == 1
+        return f"{'depthwise' if is_depthwise else 'copy' if isinstance(op, Reshape) else op.kind}{self.index}"
+
+    def constant(self, role: str, values: Array) -> Storage:
+        return Storage.constant(f"{self.symbol}_{role}", np.ascontiguousarray(values))
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Step:
+    """One way to run a stage."""
+
     job: Job
     template: str  # kernels/TEMPLATE.c.j2
     kernel: str  # for reports
-    cycles: float  # estimate
+    parameters: Parameters
+    cost: Cost
     code_bytes: int  # estimate, without routines
     stack: int = 32  # bytes, estimate
+    helpers: tuple[Helper | Routine, ...] = ()  # beyond those in the parameters
+    scratch: tuple[Storage, ...] = ()  # the function gets each by its name; kept between rows only if it `reduces`
     skips: bool = False  # whether its time depends on the data
-    # Which input rows an output row needs. None: it runs at once, on whole tensors.
-    reach: Window | None = None
+    reach: Window | None = None  # the input rows that an output row needs; None: it runs at once, on whole tensors
     granule: int = 1  # rows that it would rather make at a time
     reduces: bool = False  # its rows are the input's; the output is made with the last
-    parameters: dict[str, Any] = field(default_factory=dict)
-    constants: list[Storage] = field(default_factory=list)
-    scratch: list[Storage] = field(default_factory=list)  # kept between rows only if it `reduces`
-    routines: list[Routine] = field(default_factory=list)
 
     @property
     def stage(self) -> Stage:
@@ -71,6 +115,32 @@ class Step:
         return (self.stage.inputs[0] if self.reduces else self.stage.output).rows
 
     @property
+    def likeness(self) -> tuple[object, ...]:
+        """Only steps for which this is equal may share the body of a function."""
+        return self.kernel, *(view.shape for view in (*self.stage.inputs, self.stage.output))
+
+    @cached_property
+    def cycles(self) -> float:
+        return self.job.target.cycles(self.cost)
+
+    @cached_property
+    def _uses(self) -> tuple[Helper | Routine | Storage, ...]:
+        return tuple(_declared(self))
+
+    @cached_property
+    def constants(self) -> tuple[Storage, ...]:
+        return tuple(dict.fromkeys(each for each in self._uses if isinstance(each, Storage)))
+
+    @cached_property
+    def routines(self) -> tuple[Routine, ...]:
+        """One for each use, as a compiler may copy it there."""
+        return tuple(each for each in self._uses if isinstance(each, Routine))
+
+    @property
+    def prelude(self) -> set[Helper]:
+        return {each for each in self._uses if isinstance(each, str)}
+
+    @cached_property
     def constant_bytes(self) -> int:
         return sum(constant.bytes for constant in self.constants)
 
@@ -78,15 +148,19 @@ class Step:
     def scratch_bytes(self) -> int:
         return sum(-(-part.bytes // 4) * 4 for part in self.scratch)
 
-    def constant(self, role: str, values: Array) -> Storage:
-        self.constants.append(Storage.constant(f"{self.job.symbol}_{role}", np.ascontiguousarray(values)))
-        return self.constants[-1]
 
-    def reserve(self, name: str, dtype: str, size: int) -> None:
-        """Ask for scratch memory, which the function gets as its parameter `name`."""
-        self.scratch.append(Storage(name, dtype, size))
+@dataclass(frozen=True)
+class Kernel:
+    """What a kernel runs, and where. `offer` gives a step for each way, and none where it would not be exact."""
 
-    def routine(self, name: str, code_bytes: int = 0, /, **parameters: object) -> Routine:
-        """Use a shared function. A parameter that is itself a Routine is emitted first."""
-        self.routines.append(Routine(name, tuple(parameters.items()), code_bytes))
-        return self.routines[-1]
+    name: str
+    operators: tuple[type, ...]
+    offer: Callable[[Job], Iterable[Step]]
+    needs: tuple[Feature, ...] = ()
+    isa: Isa | None = None  # None: any
+    epilogue: bool = True  # it applies the activations that follow
+    strides: bool = False  # it reads any view, not only a packed one
+    constant_inputs: bool = False  # its first input may be in flash
+
+    def suits(self, target: Target) -> bool:
+        return self.isa in (None, target.isa) and target.has(*self.needs)

@@ -3,11 +3,13 @@
 import functools
 import re
 import textwrap
+from collections.abc import Iterable
 
 import jinja2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcugen.emit.index import ring_slot, var
 from mcugen.files import bundled
 
 LINE_WIDTH = 116
@@ -49,6 +51,16 @@ def c_array(values: ArrayLike) -> str:
     return textwrap.indent("\n".join(lines), "    ")
 
 
+def c_call(head: str, arguments: Iterable[object]) -> str:
+    """`head(a, b)`, for a call or a declaration. What does not fit a line goes on the next, indented further."""
+    lines, indent = [f"{head}("], " " * (len(head) - len(head.lstrip()) + 4)
+    for argument in map(str, arguments):
+        if len(lines[-1]) + len(argument) > LINE_WIDTH:
+            lines.append(indent)
+        lines[-1] += f"{argument}, "
+    return "\n".join(map(str.rstrip, lines)).removesuffix(",") + ")"
+
+
 def assembly(text: str) -> str:
     """A function body that is one asm statement of these lines. What follows an @ becomes a C comment."""
     lines = []
@@ -64,11 +76,17 @@ def mentioning(code: str, name: str) -> bool:
     return re.search(rf"\b{name}\b", code) is not None
 
 
+def require(*bounds: object) -> None:
+    """A template opens with the bounds that its C relies on, which its kernel must have kept to."""
+    assert all(bounds), f"bound {[bool(bound) for bound in bounds].index(False) + 1} of the template does not hold"
+
+
 @functools.cache
 def environment() -> jinja2.Environment:
     result = jinja2.Environment(
         loader=jinja2.FileSystemLoader(bundled("templates")),
         autoescape=jinja2.select_autoescape(("html", "html.j2"), default_for_string=False),
+        extensions=["jinja2.ext.do"],
         undefined=jinja2.StrictUndefined,
         line_statement_prefix="%",
         trim_blocks=True,
@@ -76,8 +94,10 @@ def environment() -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    result.filters.update(c_string=c_string, c_comment=c_comment, c_float=c_float, c_array=c_array, assembly=assembly)
+    result.filters.update(c_string=c_string, c_comment=c_comment, c_float=c_float, c_array=c_array)
+    result.filters.update(c_call=c_call, assembly=assembly)
     result.globals.update(BLANK="")  # Jinja2 drops a blank line that follows a line statement
+    result.globals.update(var=var, ring_slot=ring_slot, require=require)
     result.tests.update(mentioning=mentioning)
     return result
 

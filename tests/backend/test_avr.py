@@ -67,7 +67,7 @@ def test_filter_counts_around_tiles_and_batches(batch, choose):
     for width in (9, 15, 17, 65, 63):
         builder.conv(width, (1, 1))
     wide = batch(False, True)
-    choose(*[lambda step: (step.parameters["batch"] > 8) == wide] * 5)
+    choose(*[lambda step: (step.parameters.batch > 8) == wide] * 5)
     exact(builder.graph(), level="-Os")
 
 
@@ -79,7 +79,7 @@ def test_runs_and_sums_at_their_limits(length, weights, sum_bytes, choose):
     graph = Builder((length,), seed=3, input_type="uint8").dense(4, weights=weights).graph()
     op = replace(graph.nodes[0].op, bias=np.zeros(4, np.int64), rescale=Rescale.of([1.1e-5, 1.3e-5, 2e-5, 3e-6]))
     graph = graph.ending_with([Node.of(graph.nodes[0].name, op, graph.nodes[0].inputs, Quant("int8", 1.0, 0))])
-    choose(lambda step: step.parameters["tile"].sum_bytes == sum_bytes)
+    choose(lambda step: step.parameters.tile.sum_bytes == sum_bytes)
     exact(graph, trace=False)
 
 
@@ -89,7 +89,7 @@ def test_windows_in_place_with_borders_rings_and_pools(optimize, choose):
     builder.conv(8, (5, 3), padding=(4, 1, 2, 1), relu=True).max_pool()
     builder.conv(7, (3, 3), (1, 2), "same", weights="4-bit", relu=True)
     builder.conv(9, (2, 3), padding=(0, 0, 0, 2)).conv(4, (3, 2), dilation=(2, 1), weights="2-bit").max_pool((3, 1))
-    choose(*[lambda step: not step.parameters["gathers"]] * 4)
+    choose(*[lambda step: not step.parameters.gathers] * 4)
     code = exact(builder.graph(), optimize=optimize)
     assert b"next_rows" in code.files["nerve.c"]
 

@@ -19,7 +19,7 @@ TARGETS = [
 
 @pytest.fixture(autouse=True)
 def no_other_kernel(monkeypatch):
-    kept = [kernel for kernel in kernels.KERNELS if Linear not in kernel.operators or kernel.offer is sliding.offer]
+    kept = [kernel for kernel in kernels.KERNELS if Linear not in kernel.operators or kernel is sliding.KERNEL]
     monkeypatch.setattr(kernels, "KERNELS", kept)
 
 

@@ -1,55 +1,69 @@
-"""Any dense layer or convolution, in any precision, straight from the input with no scratch."""
+"""Any dense layer or convolution, in any precision, straight from the input with no scratch: the fallback."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.backend.finish import finish, scaler
+from mcugen.backend.epilogue import Epilogue
 from mcugen.backend.kernels.filters import Filters, packed, padded, tiled
-from mcugen.backend.step import Job, Step
-from mcugen.backend.storage import narrowest
+from mcugen.backend.step import Job, Kernel, Parameters, Step
+from mcugen.backend.storage import Storage, narrowest
+from mcugen.ir.ops import Linear
 from mcugen.targets.cost import Work
 
+WEIGHT = Work(load=1, load_run=0.3, spill=0.8)
+INPUT = Work(load=1, load_run=1, spill=1, alu=3, branch=1)  # with the loop around it
+RUN = 4 * INPUT  # starting that loop
 WIDE_SLOWDOWN = 2.5  # of a product that goes into a 64-bit sum
-RUN_CYCLES = 4  # turns of the inner loop that starting one costs
+UNPACKING_SLOWDOWN = 1.1
+
+
+@dataclass(frozen=True)
+class Direct(Parameters):
+    filters: Filters
+    tile: int  # filters
+    bits: int  # of a weight: under 8, several share a byte, each plus half its range
+    sum_type: str
+    weights: Storage  # [tiles, inputs, tile]
+    bias: Storage
+    epilogue: Epilogue
 
 
 def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
-    mac = job.target.cycles(
-        Work(load=1, load_run=0.3, spill=0.8) + (Work(mac=1) if filters.rescale else Work(float_mac=1))
-    )
-    turn = job.target.cycles(Work(load=1, load_run=1, spill=1, alu=3, branch=1))
-    result = job.target.cycles(Work(load=4, load_run=3, store=1, spill=3, alu=13, wide_multiply=1))
-    mac *= WIDE_SLOWDOWN if filters.is_wide else 1
+    epilogue = filters.epilogue(job)
+    mac = (WEIGHT + (Work(mac=1) if filters.rescale else Work(float_mac=1))) * (WIDE_SLOWDOWN if filters.is_wide else 1)
 
-    def cycles(tile: int) -> float:
-        per_tile = filters.length * (tile * mac + turn) + filters.runs * RUN_CYCLES * turn
-        return filters.placements * -(-filters.count // tile) * per_tile + filters.result.size * result
+    def work(tile: int) -> Work:
+        per_tile = filters.length * (tile * mac + INPUT) + filters.runs * RUN
+        results = filters.result.size * (epilogue.work + Work(alu=6))
+        return filters.placements * -(-filters.count // tile) * per_tile + results
 
     tiles = [tile for tile in (4, 3, 2, 1) if filters.groups == 1 or filters.group_size % tile == 0]
-    plain = min(tiles, key=cycles)
-    yield _step(job, filters, plain, None, cycles(plain))
-    for bits in (2, 4) if filters.rescale else ():
-        if filters.bits <= bits and (fitting := [tile for tile in tiles if tile * bits % 8 == 0]):
-            tile = min(fitting, key=cycles)
-            yield _step(job, filters, tile, bits, cycles(tile) * 1.1)
+    for bits in (8, *(bits for bits in (2, 4) if filters.rescale and filters.bits <= bits)):
+        if fitting := [tile for tile in tiles if tile * bits % 8 == 0]:
+            tile = min(fitting, key=lambda tile: job.target.cycles(work(tile)))
+            yield _step(job, filters, epilogue, tile, bits, work(tile) * (UNPACKING_SLOWDOWN if bits < 8 else 1))
 
 
-def _step(job: Job, filters: Filters, tile: int, bits: int | None, cycles: float) -> Step:
-    kernel = f"direct {tile}" + (f", {bits}-bit" if bits else "")
-    code_bytes = 170 + 20 * tile + 70 * (filters.window.area > 1) + 70 * (filters.pool.area > 1)
-    roomy = job.target.isa != "avr" and (filters.is_wide or not filters.rescale or job.target.code.density > 1)
-    step = Step(job, "direct", kernel, cycles, code_bytes + 150 * roomy, stack=110 + 100 * roomy, reach=filters.reach)
-    weights, ending = tiled(filters.weight, tile), finish(step)
-    if bits:
+def _step(job: Job, filters: Filters, epilogue: Epilogue, tile: int, bits: int, work: Work) -> Step:
+    weights = tiled(filters.weight, tile)
+    if bits < 8:
         weights = packed((weights + (1 << bits - 1)).reshape(-1, 8 // bits), bits, np.uint8)
-    step.parameters = {"filters": filters, "tile": tile, "bits": bits, "finish": ending, "scaler": None}
-    step.parameters["weights"] = step.constant("weights", weights)
-    if filters.rescale:
-        bias, sum_type = narrowest(filters.bias), "int64" if filters.is_wide else "int32"
-        step.parameters["scaler"] = scaler(step, filters.rescale, filters.largest_sum, ending.keeps_negatives)
-    else:
-        bias, sum_type = filters.bias.astype(np.float32), "float32"
-    step.parameters |= {"bias": step.constant("bias", padded(bias, tile)), "sum_type": sum_type}
-    return step
+    bias = padded(narrowest(filters.bias) if filters.rescale else filters.bias.astype(np.float32), tile)
+    sum_type = "int64" if filters.is_wide else "int32" if filters.rescale else "float32"
+    roomy = job.target.isa != "avr" and (sum_type != "int32" or job.target.code.density > 1)
+    return Step(
+        job,
+        "direct",
+        f"direct {tile}" + f", {bits}-bit" * (bits < 8),
+        Direct(filters, tile, bits, sum_type, job.constant("weights", weights), job.constant("bias", bias), epilogue),
+        filters.cost(work, 12 + 8 * tile, weights, filters.placements),
+        code_bytes=170 + 20 * tile + 70 * (filters.window.area > 1) + 70 * (filters.pool.area > 1) + 150 * roomy,
+        stack=110 + 100 * roomy,
+        reach=filters.reach,
+    )
+
+
+KERNEL = Kernel("direct", (Linear,), offer)

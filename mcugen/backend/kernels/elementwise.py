@@ -1,19 +1,32 @@
 """Activations that are not fused into another layer."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from mcugen.backend.finish import finish
-from mcugen.backend.step import EACH_ROW, Job, Step
-from mcugen.ir.ops import Activation
+from mcugen.backend.epilogue import LOOK_UP, Epilogue, epilogue_of
+from mcugen.backend.step import EACH_ROW, Job, Kernel, Parameters, Step
+from mcugen.backend.storage import Storage
+from mcugen.ir.ops import Activation, Clip
 from mcugen.ir.ops.activation import KNOT_BITS
+from mcugen.targets.cost import Cost, Work
+
+
+@dataclass(frozen=True)
+class Elementwise(Parameters):
+    epilogue: Epilogue | None = None
+    knots: Storage | None = None  # in its place, for int16: the ends of straight pieces
+    knot_bits: int = KNOT_BITS
 
 
 def offer(job: Job) -> Iterator[Step]:
     op, source, result = job.stage.op, job.stage.inputs[0], job.stage.output
-    step = Step(job, "elementwise", "elementwise", result.size * 12, 50, 16, reach=EACH_ROW)
     if isinstance(op, Activation) and op.table is not None and source.dtype == "int16":
         knots = (op.table.astype("int32") + result.offset).astype(result.dtype)
-        step.parameters = {"knots": step.constant("knots", knots), "knot_bits": KNOT_BITS}
+        parameters = Elementwise(knots=job.constant("knots", knots))
     else:
-        step.parameters = {"knots": None, "finish": finish(step)}
-    yield step
+        parameters = Elementwise(epilogue_of(job))
+    cost = Cost(result.size * (LOOK_UP + Work(alu=3)))
+    yield Step(job, "elementwise", "elementwise", parameters, cost, code_bytes=50, stack=16, reach=EACH_ROW)
+
+
+KERNEL = Kernel("elementwise", (Activation, Clip), offer, constant_inputs=True)

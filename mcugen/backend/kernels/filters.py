@@ -5,10 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from mcugen.backend.epilogue import Epilogue, epilogue_of
 from mcugen.backend.lower.fuse import Stage
+from mcugen.backend.step import Job
 from mcugen.backend.storage import View
 from mcugen.ir.numerics import Array, Rescale
 from mcugen.ir.ops import Conv, Linear, Window
+from mcugen.targets.cost import Cost, Work
 
 NO_POOL = Window((1, 1))
 PAST_ANY_RESULT = 1 << 16
@@ -38,6 +41,13 @@ class Filters:
         else:
             weight = weight.astype(np.float32)
         return cls(source, stage.output, weight, bias, rescale, window, groups, stage.pool or NO_POOL)
+
+    def epilogue(self, job: Job) -> Epilogue:
+        return epilogue_of(job, self.rescale, self.largest_sum if self.rescale else 0)
+
+    def cost(self, work: Work, loop_bytes: int, weights: Array, passes: float) -> Cost:
+        """For a kernel that reads all of these weights in each pass."""
+        return Cost(work, loop_bytes, passes * weights.nbytes, weights.nbytes)
 
     @property
     def count(self) -> int:

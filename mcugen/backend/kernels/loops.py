@@ -8,7 +8,7 @@ from mcugen.ir.tensor import Shape
 
 
 class Loop(NamedTuple):
-    turns: int
+    size: int
     strides: tuple[int, ...]  # elements, in each array
 
 
@@ -24,6 +24,6 @@ def loop_nest(shape: Shape, *strides: Sequence[int]) -> list[Loop]:
         if size == 1:
             continue
         if loops and loops[-1].strides == tuple(size * step for step in steps):
-            size *= loops.pop().turns
+            size *= loops.pop().size
         loops.append(Loop(size, tuple(steps)))
     return loops

@@ -1,11 +1,13 @@
 """Operators that only move values: concatenation, padding, and packing a view."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from mcugen.backend.kernels.loops import Loop, loop_nest, strides_of
-from mcugen.backend.step import Job, Step
+from mcugen.backend.step import Job, Kernel, Parameters, Step
 from mcugen.ir.ops import Concat, Pad, Reshape
+from mcugen.targets.cost import Cost, Work
 
 
 class Move(NamedTuple):
@@ -13,6 +15,12 @@ class Move(NamedTuple):
 
     start: int  # in the output
     loops: list[Loop]
+
+
+@dataclass(frozen=True)
+class Moves(Parameters):
+    moves: list[Move]
+    fill: float | None  # for the padding
 
 
 def offer(job: Job) -> Iterator[Step]:
@@ -29,4 +37,8 @@ def offer(job: Job) -> Iterator[Step]:
         for view in inputs:
             moves.append(Move(start, loop_nest(view.shape, view.layout.strides, into)))
             start += view.shape[op.axis] * into[op.axis]
-    yield Step(job, "moves", "copy", result.size * 8, 30 + 50 * len(moves), parameters={"moves": moves, "fill": fill})
+    cost = Cost(result.size * Work(load=1, load_run=1, store=1, alu=2, branch=1))
+    yield Step(job, "moves", "copy", Moves(moves, fill), cost, code_bytes=30 + 50 * len(moves))
+
+
+KERNEL = Kernel("moves", (Concat, Pad, Reshape), offer, epilogue=False, strides=True, constant_inputs=True)

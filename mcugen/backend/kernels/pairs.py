@@ -5,134 +5,179 @@ both sums, as long as the high filter's fits 24 bits. So weights come straight f
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen.backend.finish import finish
-from mcugen.backend.kernels.channel_numbers import can_end, ending_cycles, ending_of
+from mcugen.backend.epilogue import Epilogue
 from mcugen.backend.kernels.filters import Filters, overlapped, packed, padded
-from mcugen.backend.step import Job, Step
+from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
+from mcugen.backend.storage import Storage
 from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Linear
+from mcugen.targets.cost import Work
 
 QUAD = 4  # inputs in a word of bytes
 SUM_BITS = 24
 TILES = {1: (8, 6, 4, 2), 2: (4, 2)}  # filters, by the pixels in a tile: eight sums fit the registers
 UNROLLS = (1, 2, 4, 8)  # quads
 MOST_LOOP_BYTES = 1024  # a common size of instruction cache
-LOOP_CYCLES, TILE_CYCLES, CALL_CYCLES = 8, 16, 45
 MOST_UNROLLED_QUADS, MOST_UNROLLED_COPIES = 16, 16  # in making patches
+LOOP, TILE, CALL = Work(load=1, load_run=1, alu=3, branch=1), Work(load=3, alu=10, branch=1), Work(call=1, alu=19)
+WIDENING, RUN = Work(load=1, load_run=1, store=2, alu=2), Work(alu=16, branch=3)  # of a quad; around a run of them
 
 
 @dataclass(frozen=True)
-class Tile:
+class PairsTile(Parameters):
     filters: int
     pixels: int
+    stored: int  # filters whose results are kept: fewer, where the layer has fewer
+    quads: int  # of inputs
+    unroll: int  # quads in the loop; straight code does the rest
+    overlap: int  # inputs that the last quad shares with the one before
+    dtype: str  # of the inputs
+    epilogue: Epilogue
 
     @property
-    def instructions(self) -> int:
-        """For a quad of inputs: loads, extensions and products."""
-        return 2 * self.filters * (1 + self.pixels) + (3 if self.pixels == 1 else 4)
+    def iterations(self) -> int:
+        return 0 if self.quads < 2 * self.unroll else (self.quads - bool(self.overlap)) // self.unroll
 
     @property
-    def cycles(self) -> int:
-        """The first load of each run waits."""
-        return self.instructions + 2 * -(-self.filters // 4)
+    def rest(self) -> int:
+        return self.quads - self.iterations * self.unroll
+
+
+@dataclass(frozen=True)
+class Widen(Parameters):
+    dtype: str
+    count: int | None  # bytes; None: its caller gives a number of quads
+
+
+@dataclass(frozen=True)
+class Patches(Parameters):
+    """How two pixels' inputs are widened to 16 bits."""
+
+    run: int | None  # the bytes that are read as words at a stretch; None: the patch is first copied into `staged`
+    quads: int
+    unrolls_copies: bool
+    looped: int  # quads of a long run
+    widen: Routine | None  # a whole run, or a long one's overlapping quad
+    widen_any: Routine | None
+
+
+@dataclass(frozen=True)
+class Pairs(Parameters):
+    filters: Filters
+    multiply: Routine
+    table: Storage | None
+    weights: Storage
+    patches: Patches | None = None  # None: one pixel, straight from the input
 
 
 def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
-    if not (can_end(filters) and filters.largest_sum < 1 << SUM_BITS - 1 and filters.weight.min() > -128):
+    if not (filters.on_bytes and filters.largest_sum < 1 << SUM_BITS - 1 and filters.weight.min() > -128):
+        return
+    if not (epilogue := filters.epilogue(job)).fits_tile:
         return
     window, run = filters.window, filters.length // filters.runs
     whole_input = filters.length == filters.source.size and window.span == window.size and not any(window.padding)
     if whole_input and filters.length >= QUAD:
-        yield from _steps(job, filters, 1, filters.length)
+        yield from _steps(job, filters, epilogue, 1, filters.length)
         return
     if run >= QUAD:
-        yield from _steps(job, filters, 2, run)
+        yield from _steps(job, filters, epilogue, 2, run)
     if run % QUAD:
-        yield from _steps(job, filters, 2, None)
+        yield from _steps(job, filters, epilogue, 2, None)
 
 
-def _steps(job: Job, filters: Filters, pixels: int, run: int | None) -> Iterator[Step]:
-    """`run`: the bytes that are read as words at a stretch. None: the patch is first copied into one stretch."""
+def _quad_work(filters: int, pixels: int) -> Work:
+    """A tile's, for a quad of inputs."""
+    inputs = Work(load=1, alu=2) if pixels == 1 else Work(load=4)
+    return inputs + Work(load=filters, alu=filters, mac=2 * filters * pixels, load_run=2 * -(-filters // 4))
+
+
+def _quad_bytes(filters: int, pixels: int) -> int:
+    work = _quad_work(filters, pixels)
+    return int(4 * (work.load + work.alu + work.mac))
+
+
+def _steps(job: Job, filters: Filters, epilogue: Epilogue, pixels: int, run: int | None) -> Iterator[Step]:
     flat = filters.weight.reshape(filters.count, -1, run or filters.length)
     if run and (extra := run % QUAD):
         # A run's last word overlaps the one before, so as to stay inside the input.
         flat = np.insert(flat, [run - extra] * (QUAD - extra), 0, axis=2)
     flat = padded(flat.reshape(filters.count, -1), QUAD, axis=1)
-    quads = flat.shape[1] // QUAD
-    tile = min(
-        (Tile(size, pixels) for size in TILES[pixels] if size < filters.group_size + 2),
-        key=lambda tile: -(-filters.group_size // tile.filters) * (quads * tile.cycles + 12 * tile.filters),
+    quads, together = flat.shape[1] // QUAD, filters.group_size
+    size = min(
+        (size for size in TILES[pixels] if size < together + 2),
+        key=lambda size: (
+            -(-together // size) * job.target.cycles(quads * _quad_work(size, pixels) + size * Work(alu=12))
+        ),
     )
+    weights = _stream(flat, epilogue.records(filters.bias_for(filters.source.zero)), size, filters.groups)
+    overlap, dtype = (-filters.length % QUAD, filters.source.dtype) if pixels == 1 else (0, "int16")
+    longest = MOST_LOOP_BYTES // _quad_bytes(size, pixels)
+    for unroll in {min(unroll, longest) for unroll in UNROLLS if unroll < 2 * quads}:
+        tile = PairsTile(size, pixels, min(size, together), quads, unroll, overlap, dtype, epilogue.in_tile)
+        yield _step(job, filters, epilogue, tile, weights, run)
+
+
+def _stream(flat: Array, records: Array, size: int, groups: int) -> Array:
+    """For each tile of filters: their biases, their weights, then each one's multiplier and shift."""
     # [tiles, quads, 2, pairs of filters]: a quad's inputs 0 and 2 are one operand, and 1 and 3 the other.
-    fields = overlapped(flat, tile.filters, filters.groups).reshape(-1, tile.filters // 2, 2, quads, 2, 2)
+    fields = overlapped(flat, size, groups).reshape(-1, size // 2, 2, flat.shape[1] // QUAD, 2, 2)
     weights = packed(packed(fields.transpose(0, 3, 5, 1, 4, 2), 8, np.uint16), 16, np.uint32).view(np.int32)
-    for unroll in {min(unroll, MOST_LOOP_BYTES // (4 * tile.instructions)) for unroll in UNROLLS if unroll < 2 * quads}:
-        step = _step(job, filters, tile, weights, unroll)
-        if pixels == 2:
-            _add_patches(step, filters, quads, run)
-        yield step
+    records = overlapped(records, size, groups).reshape(len(weights), -1, 2, 3)
+    biases = np.stack([records[..., 0, 0], records[..., 0, 0] + (records[..., 1, 0] << 8)], axis=-1)
+    return np.hstack([part.reshape(len(weights), -1) for part in (biases, weights, records[..., 1:])])
 
 
-def _step(job: Job, filters: Filters, tile: Tile, weights: Array, unroll: int) -> Step:
-    tiles, quads = weights.shape[:2]
-    overlap = -filters.length % QUAD * (tile.pixels == 1)
-    # `turns` of a loop, then straight code for the rest, which holds any overlapping word.
-    turns = 0 if quads < 2 * unroll else (quads - bool(overlap)) // unroll
-    rest = quads - turns * unroll
-    per_pass = tiles * (quads * tile.cycles + turns * LOOP_CYCLES + TILE_CYCLES) + filters.groups * CALL_CYCLES
-    passes = -(-filters.pixels // tile.pixels) * filters.pool.area
-    step = Step(job, "pairs", f"pairs {tile.filters}x{tile.pixels}", passes * per_pass, 40, 80)
-    last = finish(step)
-    ending, numbers = ending_of(step, filters, last, filters.bias_for(filters.source.zero))
-    step.cycles += ending_cycles(job.target, filters, last, ending)
-    numbers = overlapped(numbers, tile.filters, filters.groups).reshape(tiles, -1, 2, 3)
-    starts = np.stack([numbers[..., 0, 0], numbers[..., 0, 0] + (numbers[..., 1, 0] << 8)], axis=-1)
-    stream = np.hstack([part.reshape(tiles, -1) for part in (starts, weights, numbers[..., 1:])])
-    multiply = step.routine(
-        "multiply_pairs",
-        70 + 28 * tile.filters * tile.pixels + 4 * tile.instructions * (rest + unroll * bool(turns)),
-        filters=tile.filters,
-        pixels=tile.pixels,
-        stored=min(tile.filters, filters.group_size),
-        unroll=unroll,
-        turns=turns,
-        rest=rest,
-        overlap=overlap,
-        dtype=filters.source.dtype if tile.pixels == 1 else "int16",
-        ending=ending,
-    )
-    step.parameters = {"filters": filters, "finish": last, "multiply": multiply, "pixels": tile.pixels}
-    step.parameters["weights"] = step.constant("weights", stream)
-    return step
+def _step(job: Job, filters: Filters, epilogue: Epilogue, tile: PairsTile, weights: Array, run: int | None) -> Step:
+    shape, passes = f"{tile.filters}x{tile.pixels}", -(-filters.pixels // tile.pixels) * filters.pool.area
+    per_tile = tile.quads * _quad_work(tile.filters, tile.pixels) + tile.iterations * LOOP + TILE
+    work = passes * (len(weights) * per_tile + filters.groups * CALL)
+    work += epilogue.tile_work(job.target, filters.placements * filters.count, filters.result.size)
+    products = _quad_bytes(tile.filters, tile.pixels) * (tile.rest + tile.unroll * bool(tile.iterations))
+    code_bytes, symbol = 70 + 28 * tile.filters * tile.pixels + products, f"multiply_{shape}_k{QUAD * tile.quads}"
+    multiply = Routine("multiply_pairs", tile, code_bytes, ("assembly",), symbol)
+    parameters = Pairs(filters, multiply, epilogue.table, job.constant("weights", weights))
+    step = Step(job, "pairs", f"pairs {shape}", parameters, filters.cost(work, code_bytes, weights, passes), 40, 80)
+    return step if tile.pixels == 1 else _with_patches(step, parameters, tile.quads, run)
 
 
-def _add_patches(step: Step, filters: Filters, quads: int, run: int | None) -> None:
-    """Two pixels' inputs are widened to 16 bits. Runs that a border cuts inside a word go by way of `staged`."""
-    cut = bool(run) and filters.borders_cut_runs
-    staged = QUAD * quads if not run else run if cut and filters.depth % QUAD else 0
-    copying = 0 if run else filters.length * (4 if filters.length // filters.runs <= MOST_UNROLLED_COPIES else 8) + 25
-    step.cycles += filters.placements * filters.groups * (quads * 6 + filters.runs * 25 + copying)
-    step.cycles += 10 * filters.result.size * filters.pool.area * (filters.pool.area > 1)
-    step.code_bytes += 100 + 160 * (filters.window.area > 1) + 100 * bool(staged) + 90 * (filters.pool.area > 1)
-    step.reach, step.granule, step.stack = filters.reach, 1 + filters.result.width % 2, 168
-    step.reserve("patches", "int16", 2 * QUAD * quads)
-    if staged:
-        step.reserve("staged", filters.source.dtype, staged)
-    if filters.pool.area > 1:
-        step.reserve("rivals", "uint8", 2 * filters.count)
-    # Widening is unrolled for a whole run; for a long one, only its overlapping word is.
-    length, dtype = run or QUAD * quads, filters.source.dtype
+def _with_patches(step: Step, parameters: Pairs, quads: int, run: int | None) -> Step:
+    """Runs that a border cuts inside a word go by way of `staged` too. A pool's rivals wait in scratch."""
+    filters, dtype, pools = parameters.filters, parameters.filters.source.dtype, parameters.filters.pool.area > 1
+    cut, length = bool(run) and filters.borders_cut_runs, run or QUAD * quads
+    staged = length if not run or (cut and filters.depth % QUAD) else 0
     looped = length // QUAD if length > MOST_UNROLLED_QUADS * QUAD else 0
     unrolled = QUAD * (length % QUAD > 0) if looped else length
-    step.parameters |= {
-        "run": run,
-        "quads": quads,
-        "looped": looped,
-        "most_copies": MOST_UNROLLED_COPIES,
-        "widen": step.routine("widen", 5 * unrolled, dtype=dtype, count=unrolled) if unrolled else None,
-        "widen_any": step.routine("widen", 160, dtype=dtype, count=None) if looped or (cut and not staged) else None,
-    }
+    unrolls_copies = filters.length // filters.runs <= MOST_UNROLLED_COPIES
+    widen = Routine("widen", Widen(dtype, unrolled), 5 * unrolled, ("assembly",), f"widen_{unrolled}_{dtype}")
+    widen_any = Routine("widen", Widen(dtype, None), 160, ("assembly",), f"widen_{dtype}")
+    any_length = looped or (cut and not staged)
+    patches = Patches(
+        run, quads, unrolls_copies, looped, widen if unrolled else None, widen_any if any_length else None
+    )
+    copy = Work(load=1, load_run=1, store=1, alu=2 - unrolls_copies, branch=not unrolls_copies)
+    per_patch = quads * WIDENING + filters.runs * RUN + (filters.length * copy + RUN) * (not run)
+    work = filters.placements * (filters.groups * per_patch + pools * filters.count * Work(load=2, alu=5, branch=1))
+    scratch = [
+        ("patches", "int16", 2 * QUAD * quads),
+        ("staged", dtype, staged),
+        ("rivals", "uint8", 2 * filters.count * pools),
+    ]
+    return replace(
+        step,
+        parameters=replace(parameters, patches=patches),
+        cost=replace(step.cost, work=step.cost.work + work),
+        code_bytes=140 + 160 * (filters.window.area > 1) + 100 * bool(staged) + 90 * pools,
+        stack=168,
+        scratch=tuple(Storage(*part) for part in scratch if part[2]),
+        reach=filters.reach,
+        granule=1 + filters.result.width % 2,
+    )
+
+
+KERNEL = Kernel("pairs", (Linear,), offer, needs=("dsp",), isa="thumb2")

@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcugen.backend.finish import INT32_LIMIT, finish, scaler
-from mcugen.backend.kernels.channel_numbers import can_end, ending_of
+from mcugen.backend.epilogue import INT32_LIMIT, Epilogue
 from mcugen.backend.kernels.filters import Filters, packed
 from mcugen.backend.kernels.registers import Operand, Product, Run, load_cycles, schedule
-from mcugen.backend.step import Job, Step
-from mcugen.backend.storage import narrowest
+from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
+from mcugen.backend.storage import Storage, narrowest
 from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Linear
+from mcugen.targets.cost import Cost, Work
 
 LANES, LANE_SUM_BITS = 3, 21
 PARTNER = 2  # columns from the tap in a word's low half to that in its high half
@@ -131,13 +132,43 @@ class Tile:
         return np.column_stack([links, weights.reshape(len(links), -1)]).astype(weights.dtype)
 
 
+@dataclass(frozen=True)
+class PlanesTile(Parameters):
+    runs: tuple[Run, ...]
+    taps: tuple[int, int]
+    starts: tuple[int, ...]
+    height: int
+    record: int
+    one_map: bool
+    epilogue: Epilogue | None
+    looks_up: bool
+
+
+@dataclass(frozen=True)
+class Planes(Parameters):
+    filters: Filters
+    tile: Tile
+    lanes: int
+    strip: int
+    strips: tuple[int, int]
+    map_words: int
+    middle: int
+    table: Storage | None
+    bias: Storage | None
+    epilogue: Epilogue | None
+    weights: Storage
+    multiply: Routine
+
+
 def offer(job: Job) -> Iterator[Step]:
     filters, family = Filters.of(job.stage), "dsp" if job.target.has("dsp") else job.target.isa
     window, result, area = filters.window, filters.result, filters.pool.area
     if not (filters.rescale and filters.on_bytes and filters.groups == 1 and filters.largest_sum < INT32_LIMIT // 4):
         return
     small = 1 < window.area <= MOST_TAPS and filters.depth <= MOST_MAPS and window.span == window.size
-    exact = can_end(filters) and area > 1 if family == "dsp" else filters.sums_fit(LANE_SUM_BITS, -128, 127)
+    exact = (
+        filters.epilogue(job).fits_tile and area > 1 if family == "dsp" else filters.sums_fit(LANE_SUM_BITS, -128, 127)
+    )
     if not (
         small and exact and area <= MOST_SUMS and (result.rows == 1 or filters.pixels * result.width < 1 << 16)
     ):  # see `locate`
@@ -168,37 +199,46 @@ def _step(job: Job, tile: Tile, strip: int) -> Step:
     )
     per_band = lanes * (filters.depth * map_words * (costs.value + 4 * any(filters.window.padding)) + 40)
     cycles = -(-strips[0] * strips[1] // lanes) * (per_band + strip * per_tile)
-    step = Step(job, "planes", f"planes {strip}x{lanes}", cycles, *((420, 140) if tile.paired else (900, 290)))
-    step.reserve("band", "int16" if tile.paired else "int32", 2 * filters.depth * map_words)
-    step.parameters = {"filters": filters, "tile": tile, "finish": finish(step), "lanes": lanes, "strip": strip}
-    step.parameters |= {"strips": strips, "map_words": map_words}
-    _add_constants(step, tile)
-    return step
-
-
-def _add_constants(step: Step, tile: Tile) -> None:
-    filters, last, stream, ending = tile.filters, step.parameters["finish"], tile.stream, None
-    assert filters.rescale
-    step.parameters["middle"] = 0 if tile.paired or filters.source.dtype == "int8" else 128
-    bias, record = filters.bias_for(filters.source.zero - step.parameters["middle"]), stream.shape[1]
-    if tile.paired:
-        ending, numbers = ending_of(step, filters, last, bias)
+    epilogue, stream, paired = filters.epilogue(job), tile.stream, tile.paired
+    middle = 0 if paired or filters.source.dtype == "int8" else 128
+    bias, record = filters.bias_for(filters.source.zero - middle), stream.shape[1]
+    scratch = [Storage("band", "int16" if paired else "int32", 2 * filters.depth * map_words)]
+    if paired:
         ends = (np.flatnonzero(stream[:, 0] & 1) + 1) * record
-        stream = np.insert(stream.ravel(), np.repeat(ends, 3), numbers.ravel())
+        stream = np.insert(stream.ravel(), np.repeat(ends, 3), epilogue.records(bias).ravel())
     else:
-        step.reserve("sums", "int32", filters.count * (LANES - 1) * len(tile.corners))
-        step.parameters["bias"] = step.constant("bias", narrowest(bias))
-        step.parameters["scaler"] = scaler(step, filters.rescale, filters.largest_sum, last.keeps_negatives)
-    step.parameters["weights"] = step.constant("weights", stream)
-    step.parameters["multiply"] = step.routine(
-        "multiply_planes",
-        80 + 4 * (tile.products + sum(len(run.loads) for run in tile.runs)),
+        scratch.append(Storage("sums", "int32", filters.count * (LANES - 1) * len(tile.corners)))
+    products = PlanesTile(
         runs=tile.runs,
         taps=filters.window.size,
         starts=tuple(column * tile.height + row for row, column in tile.corners),
         height=tile.height,
         record=record,
         one_map=filters.depth == 1,
-        ending=ending,
-        looks_up=bool(ending and last.table),
+        epilogue=epilogue.in_tile if paired else None,
+        looks_up=bool(paired and epilogue.table),
     )
+    code_bytes = 80 + 4 * (tile.products + sum(len(run.loads) for run in tile.runs))
+    multiply = Routine(
+        "multiply_planes", products, code_bytes, ("assembly" if job.target.assembly_guard else "settle",)
+    )
+    parameters = Planes(
+        filters,
+        tile,
+        lanes,
+        strip,
+        strips,
+        map_words,
+        middle,
+        epilogue.table,
+        None if paired else job.constant("bias", narrowest(bias)),
+        None if paired else epilogue,
+        job.constant("weights", stream),
+        multiply,
+    )
+    code_bytes, stack = (420, 140) if paired else (900, 290)
+    cost = Cost(Work(cycle=cycles))
+    return Step(job, "planes", f"planes {strip}x{lanes}", parameters, cost, code_bytes, stack, scratch=tuple(scratch))
+
+
+KERNEL = Kernel("planes", (Linear,), offer, needs=("words",))

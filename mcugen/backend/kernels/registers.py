@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mcugen.targets.cost import Work
+
 
 class Operand(NamedTuple):
     array: str  # "x" or "w"
@@ -67,3 +69,7 @@ def _with_spent_registers(
 def load_cycles(runs: Sequence[Run]) -> int:
     """Where only a run's first load waits."""
     return sum(len(run.loads) + 1 for run in runs)
+
+
+def load_work(runs: Sequence[Run]) -> Work:
+    return Work(load=sum(len(run.loads) for run in runs), load_run=len(runs))

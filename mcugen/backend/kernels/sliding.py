@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcugen.backend.finish import Finish, finish, scaler
+from mcugen.backend.epilogue import Epilogue
 from mcugen.backend.kernels.filters import Filters
 from mcugen.backend.kernels.sliding_tile import Product, Tile, channels_read, channels_used, packed_weights
-from mcugen.backend.step import Job, Step
-from mcugen.backend.storage import narrowest
+from mcugen.backend.step import Helper, Job, Kernel, Parameters, Routine, Step
+from mcugen.backend.storage import Storage, narrowest
+from mcugen.ir.ops import Linear
+from mcugen.targets.cost import Cost, Work
 
 FLASH_PRICES = (0.5, 8, 120)  # cycles that a byte is worth; each gives an offer
 SAFE_PRODUCTS = 255  # of 8 by 16 bits, whose sum fits 32 bits
@@ -59,6 +61,26 @@ class Estimate(NamedTuple):
     cycles: float
     code_bytes: int
     weight_bytes: int
+
+
+@dataclass(frozen=True)
+class Lanes(Parameters):
+    lanes: int
+    function: Routine | None = None
+
+
+@dataclass(frozen=True)
+class Sliding(Parameters):
+    tile: Tile
+    lanes: int
+    batches: list[list[Product]]
+    safe_turns: int | None
+    weights: Storage
+    bias: Storage
+    channels: Storage | None
+    lists: Storage | None
+    epilogue: Epilogue
+    passes: list[Routine]
 
 
 def offer(job: Job) -> Iterator[Step]:
@@ -143,38 +165,29 @@ def _step(job: Job, estimate: Estimate) -> Step:
     skips = _skips(tile, machine)
     kernel = f"sliding {tile.filters}x{tile.places}x{tile.taps}" + ", listed" * tile.listed + ", skipping" * skips
     stack = 150 + (12 if layer.is_wide else 0 if machine.primitives else 4) * tile.filters * tile.places
-    step = Step(job, "sliding", kernel, estimate.cycles, estimate.code_bytes, stack, skips, layer.reach)
     used = channels_used(channels_read(layer), tile.filters) | (not tile.listed)
-    step.parameters = {
-        "tile": tile,
-        "lanes": machine.lanes,
-        "batches": _batches(tile, machine) if machine.primitives else [],
-        "safe_turns": SAFE_PRODUCTS // (tile.taps * tile.channels) if layer.is_wide else None,
-        "weights": step.constant("weights", packed_weights(tile, used)),
-        "bias": step.constant("bias", narrowest(layer.bias) if layer.rescale else layer.bias.astype(np.float32)),
-    }
-    if tile.listed:
-        step.parameters["channels"] = step.constant("channels", narrowest(np.nonzero(used)[1]))
-        step.parameters["lists"] = step.constant("lists", narrowest(np.cumsum([0, *used.sum(axis=1)])))
+    # A clip is cheapest while the sum is in a register. Longer functions get loops that all layers share.
+    epilogue, lanes = layer.epilogue(job), VECTORS.lanes if job.target.has("vectors") else 1
+    clips = tuple(itertools.takewhile(lambda function: function.name == "clip", epilogue.functions))
+    parameters = Sliding(
+        tile,
+        machine.lanes,
+        batches=_batches(tile, machine) if machine.primitives else [],
+        safe_turns=SAFE_PRODUCTS // (tile.taps * tile.channels) if layer.is_wide else None,
+        weights=job.constant("weights", packed_weights(tile, used)),
+        bias=job.constant("bias", narrowest(layer.bias) if layer.rescale else layer.bias.astype(np.float32)),
+        channels=job.constant("channels", narrowest(np.nonzero(used)[1])) if tile.listed else None,
+        lists=job.constant("lists", narrowest(np.cumsum([0, *used.sum(axis=1)]))) if tile.listed else None,
+        epilogue=replace(epilogue, functions=clips),
+        passes=[Routine("apply", Lanes(lanes, function), 40) for function in epilogue.functions[len(clips) :]],
+    )
+    helpers: list[Helper | Routine] = ["is_skipped"] if skips else []
     if machine.primitives:
-        step.routine(machine.primitives)
+        helpers.append(Routine(machine.primitives, helpers=("assembly",)))
     elif machine.lanes > 1:
-        step.routine("lanes", lanes=machine.lanes)
-    _add_finish(step, layer)
-    return step
-
-
-def _add_finish(step: Step, layer: Filters) -> None:
-    """A clip is cheapest while the sum is in a register. Longer functions get loops that all layers share."""
-    ending = finish(step)
-    if layer.rescale:
-        rescale = scaler(step, layer.rescale, layer.largest_sum, ending.keeps_negatives)
-        step.parameters |= {"finish": ending, "scaler": rescale, "passes": []}
-        return
-    clips = tuple(itertools.takewhile(lambda function: function.name == "clip", ending.functions))
-    lanes = VECTORS.lanes if step.job.target.has("vectors") else 1
-    passes = [step.routine("apply", 40, function=function, lanes=lanes) for function in ending.functions[len(clips) :]]
-    step.parameters |= {"finish": Finish(functions=clips), "scaler": None, "passes": passes}
+        helpers.append(Routine("lanes", Lanes(machine.lanes)))
+    cost, code_bytes = Cost(Work(cycle=estimate.cycles)), estimate.code_bytes
+    return Step(job, "sliding", kernel, parameters, cost, code_bytes, stack, tuple(helpers), (), skips, layer.reach)
 
 
 def _batch_size(tile: Tile, machine: Machine) -> int:
@@ -189,3 +202,6 @@ def _batches(tile: Tile, machine: Machine) -> list[list[Product]]:
     size = _batch_size(tile, machine)
     parts = itertools.groupby(tile.products, lambda product: (product.tap * tile.filters + product.filter) // size)
     return [list(part) for _, part in parts]
+
+
+KERNEL = Kernel("sliding", (Linear,), offer)

@@ -1,38 +1,54 @@
 """Softmax and log-softmax."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.backend.finish import exp_routine
-from mcugen.backend.step import Job, Step
-from mcugen.ir.numerics import Quant
+from mcugen.backend.epilogue import EXP
+from mcugen.backend.step import Helper, Job, Kernel, Parameters, Routine, Step
+from mcugen.backend.storage import Storage
 from mcugen.ir.ops import Softmax, fixed_point
-from mcugen.ir.ops.softmax import DIGIT_BITS
+from mcugen.ir.ops.softmax import DIGIT_BITS, LogTerms
+from mcugen.targets.cost import Cost, Work
+
+
+@dataclass(frozen=True)
+class Coefficients(Parameters):
+    constants: tuple[int, ...]  # with 31 fraction bits
+
+
+MULTIPLY = Routine("fixed_multiply", code_bytes=40)
+RECIPROCAL = Routine("fixed_reciprocal", Coefficients(fixed_point.NEWTON_START), 90, (MULTIPLY,))
+FIXED_LOG = Routine("fixed_log", Coefficients(fixed_point.LOG), 250, (RECIPROCAL,))
+LOG = Routine("log", code_bytes=150, symbol="log_of")
+
+
+@dataclass(frozen=True)
+class IntegerSoftmax(Parameters):
+    powers: Storage  # e^-distance, with 31 fraction bits; for int16, of each digit of the distance
+    digit_bits: int
+    sum_shift: int  # bits that each power loses, so that their sum fits
+    steps: tuple[int, int] | None  # of the result in 1, as a factor and a power of two
+    terms: LogTerms | None  # in their place, for the logarithms
 
 
 def offer(job: Job) -> Iterator[Step]:
-    op, source, result = job.stage.op, job.stage.inputs[0], job.stage.output
+    op, source, result = job.stage.op, job.stage.inputs[0].quant, job.stage.output
     assert isinstance(op, Softmax)
-    step = Step(job, "softmax", "softmax", result.size * 100, 200, 96)
-    if source.quant and result.quant:
-        step.parameters = _in_integers(step, op, source.quant, result.quant)
-    else:
-        step.parameters = {"exp": exp_routine(step), "log": step.routine("log", 150) if op.log else None}
-    yield step
+    parameters = Parameters()
+    helpers: tuple[Helper | Routine, ...] = (EXP, LOG) if op.log else (EXP,)
+    if source and result.quant:
+        helpers = "clamp", FIXED_LOG if op.log else RECIPROCAL
+        parameters = IntegerSoftmax(
+            job.constant("powers", op.powers(source).astype(np.int32).ravel()),
+            DIGIT_BITS,
+            op.sum_shift(result.shape[-1]),
+            steps=None if op.log else op.steps(result.quant),
+            terms=op.log_terms(source, result.quant) if op.log else None,
+        )
+    cost = Cost(result.size * Work(load=5, load_run=5, store=1, alu=80, branch=3))
+    yield Step(job, "softmax", "softmax", parameters, cost, code_bytes=200, stack=96, helpers=helpers)
 
 
-def _in_integers(step: Step, op: Softmax, source: Quant, result: Quant) -> dict[str, object]:
-    multiply = step.routine("fixed_multiply", 40, is_call=not step.job.target.has("wide_multiply"))
-    reciprocal = step.routine("fixed_reciprocal", 90, multiply=multiply, constants=fixed_point.NEWTON_START)
-    parameters = {
-        "multiply": multiply,
-        "reciprocal": reciprocal,
-        "powers": step.constant("powers", op.powers(source).astype(np.int32).ravel()),
-        "digit_bits": DIGIT_BITS,
-        "sum_shift": op.sum_shift(step.stage.output.shape[-1]),
-    }
-    if not op.log:
-        return parameters | {"log": None, "steps": op.steps(result)}
-    log = step.routine("fixed_log", 250, multiply=multiply, reciprocal=reciprocal, constants=fixed_point.LOG)
-    return parameters | {"log": log, "terms": op.log_terms(source, result)}
+KERNEL = Kernel("softmax", (Softmax,), offer, epilogue=False, constant_inputs=True)

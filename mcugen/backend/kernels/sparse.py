@@ -6,17 +6,18 @@ as long as each sum fits 24 bits. Longer patches are cut into pieces, which alwa
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mcugen.backend.finish import finish, scaler
-from mcugen.backend.kernels.channel_numbers import can_end, ending_cycles, ending_of
+from mcugen.backend.epilogue import Epilogue
 from mcugen.backend.kernels.filters import Filters, overlapped, packed, padded, tiled
-from mcugen.backend.step import Job, Step
-from mcugen.backend.storage import narrowest
+from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
+from mcugen.backend.storage import Storage, narrowest
 from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Linear
+from mcugen.targets.cost import Cost, Work
 
 TILE = 8  # filters
 SUM_BITS = 24
@@ -55,21 +56,54 @@ class Split:
     piece: int | None = None  # inputs in a list; None: the whole patch
 
 
+@dataclass(frozen=True)
+class ListInputs(Parameters):
+    dtype: str
+    at_zero: bool
+    skips: bool
+    row_bytes: int
+    count: int | None
+
+
+@dataclass(frozen=True)
+class SparseTile(Parameters):
+    bits: int
+    epilogue: Epilogue | None
+    stored: int
+    adds: bool = False
+
+
+@dataclass(frozen=True)
+class Sparse(Parameters):
+    filters: Filters
+    batch: int
+    piece: int | None
+    weights: Storage
+    unrolled: Routine | None
+    list_inputs: Routine | None
+    multiply: Routine | None = None
+    table: Storage | None = None
+    records: Storage | None = None
+    bias: Storage | None = None
+    epilogue: Epilogue | None = None
+
+
 def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
     if not (filters.rescale and filters.on_bytes and not filters.is_wide):
         return
+    epilogue = filters.epilogue(job)
     whole = filters.length <= LONGEST_LIST and filters.sums_fit(SUM_BITS, *filters.source.centered_range)
     everything = -(-filters.group_size // TILE) * TILE
     batches = [everything, *(batch for batch in BATCHES if batch < everything)]
     pieces = [None] * whole + [piece for piece in PIECES if piece < filters.length]
     for bits in {filters.bits, 8}:
-        if whole and job.target.isa == "thumb2" and can_end(filters) and filters.pool.area == 1:
-            yield _ending_in_tile(job, filters, bits)
+        if whole and job.target.isa == "thumb2" and epilogue.fits_tile and filters.pool.area == 1:
+            yield _ending_in_tile(job, filters, epilogue, bits)
         by_group = filters.weight.reshape(filters.groups, filters.group_size, -1)
         weights = _packed(padded(by_group, TILE, axis=1).reshape(-1, filters.length), bits)
         for batch, piece in itertools.product(batches, pieces):
-            yield _ending_in_c(job, filters, bits, weights, Split(batch, piece))
+            yield _ending_in_c(job, filters, epilogue, bits, weights, Split(batch, piece))
 
 
 def _costs(job: Job) -> Costs:
@@ -97,58 +131,61 @@ def _step(job: Job, filters: Filters, bits: int, weights: Array, split: Split) -
     per_tile = entries * (costs.entry + 2 * (bits < 8)) + lists * costs.tile
     per_listing = filters.length * costs.listing + max(filters.runs, lists) * (10 if unrolled else costs.call)
     per_group = rounds * (lists + 1) * costs.call + listings * per_listing
-    step = Step(
+    cycles = filters.placements * (len(weights) * per_tile + filters.groups * per_group)
+    code_bytes = 90 + 140 * (filters.window.area > 1) + 90 * (filters.pool.area > 1) + 60 * bool(split.piece)
+    inputs = ListInputs(source.dtype, source.zero == 0, skips, bits, None)
+    list_any = Routine("list_inputs", inputs, 190, ("is_skipped",) if skips else ())
+    parameters = Sparse(
+        filters,
+        split.batch,
+        split.piece,
+        job.constant("weights", weights),
+        replace(list_any, parameters=replace(inputs, count=run), code_bytes=0) if unrolled else None,
+        list_any if filters.borders_cut_runs or not unrolled else None,
+    )
+    return Step(
         job,
         "sparse",
         f"sparse {TILE}" + (f", {bits}-bit" if bits < 8 else ""),
-        cycles=filters.placements * (len(weights) * per_tile + filters.groups * per_group),
-        code_bytes=90 + 140 * (filters.window.area > 1) + 90 * (filters.pool.area > 1) + 60 * bool(split.piece),
+        parameters,
+        Cost(Work(cycle=cycles)),
+        code_bytes + 20 * run * unrolled,
         stack=(136 if isa == "thumb2" else 216) + 72 * (filters.placements > 1),
+        helpers=(Routine("list_end"),),
+        scratch=(Storage("list", "uint32", HEADER + (split.piece or filters.length)),),
         skips=skips,
         reach=filters.reach,
     )
-    step.code_bytes += 20 * run * unrolled
-    step.reserve("list", "uint32", HEADER + (split.piece or filters.length))
-    step.routine("list_end")
-    kind = {"dtype": source.dtype, "at_zero": source.zero == 0, "skips": skips, "row_bytes": bits}
-    any_length = filters.borders_cut_runs or not unrolled
-    step.parameters = {
-        "filters": filters,
-        "batch": split.batch,
-        "piece": split.piece,
-        "finish": finish(step),
-        "weights": step.constant("weights", weights),
-        "unrolled": step.routine("list_inputs", **kind, count=run) if unrolled else None,
-        "list_inputs": step.routine("list_inputs", 190, **kind, count=None) if any_length else None,
-    }
-    return step
 
 
-def _ending_in_tile(job: Job, filters: Filters, bits: int) -> Step:
+def _ending_in_tile(job: Job, filters: Filters, epilogue: Epilogue, bits: int) -> Step:
     weights = _packed(overlapped(filters.weight, TILE, filters.groups), bits)
     step, stored = _step(job, filters, bits, weights, Split(filters.group_size)), min(TILE, filters.group_size)
-    ending, numbers = ending_of(step, filters, step.parameters["finish"], filters.bias)
-    step.cycles += ending_cycles(job.target, filters, step.parameters["finish"], ending)
-    step.cycles -= filters.placements * len(weights) * 2 * TILE
+    assert isinstance(step.parameters, Sparse)
+    work = step.cost.work + epilogue.tile_work(job.target, filters.result.size, filters.result.size)
+    work += Work(cycle=-filters.placements * len(weights) * 2 * TILE)
     if stored <= TILE // 2:  # the second word of weights is left out
-        step.cycles *= 0.7
-    step.parameters["numbers"] = step.constant("numbers", overlapped(numbers, stored, filters.groups))
-    step.parameters["multiply"] = step.routine("multiply_list", 700, bits=bits, ending=ending, stored=stored)
-    return step
+        work *= 0.7
+    records = job.constant("records", overlapped(epilogue.records(filters.bias), stored, filters.groups))
+    multiply = Routine("multiply_list", SparseTile(bits, epilogue.in_tile, stored), 700, ("assembly",))
+    parameters = replace(step.parameters, multiply=multiply, table=epilogue.table, records=records)
+    return replace(step, parameters=parameters, cost=Cost(work))
 
 
-def _ending_in_c(job: Job, filters: Filters, bits: int, weights: Array, split: Split) -> Step:
-    assert filters.rescale
+def _ending_in_c(job: Job, filters: Filters, epilogue: Epilogue, bits: int, weights: Array, split: Split) -> Step:
     step = _step(job, filters, bits, weights, split)
-    step.cycles += filters.result.size * (_costs(job).result + 12 * (filters.pool.area - 1))
-    step.code_bytes += 170 if job.target.isa == "thumb1" else 70
-    step.reserve("sums", "int32", split.batch)
-    if filters.pool.area > 1:
-        step.reserve("largest", "int32", split.batch)
-    step.parameters |= {
-        "numbers": None,
-        "bias": step.constant("bias", narrowest(filters.bias)),
-        "scaler": scaler(step, filters.rescale, filters.largest_sum, step.parameters["finish"].keeps_negatives),
-        "multiply": step.routine("multiply_list", 450, bits=bits, ending=None, stored=TILE, adds=bool(split.piece)),
-    }
-    return step
+    assert isinstance(step.parameters, Sparse)
+    multiply = Routine("multiply_list", SparseTile(bits, None, TILE, bool(split.piece)), 450, ("assembly",))
+    bias = job.constant("bias", narrowest(filters.bias))
+    scratch = [Storage(name, "int32", split.batch) for name in ("sums", "largest")[: 1 + (filters.pool.area > 1)]]
+    cycles = filters.result.size * (_costs(job).result + 12 * (filters.pool.area - 1))
+    return replace(
+        step,
+        parameters=replace(step.parameters, multiply=multiply, bias=bias, epilogue=epilogue),
+        cost=Cost(step.cost.work + Work(cycle=cycles)),
+        code_bytes=step.code_bytes + (170 if job.target.isa == "thumb1" else 70),
+        scratch=(*step.scratch, *scratch),
+    )
+
+
+KERNEL = Kernel("sparse", (Linear,), offer, needs=("words",))

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen.backend.finish import finish, scaler
-from mcugen.backend.kernels.avr.rescale import rescale_records
+from mcugen.backend.epilogue import Epilogue
+from mcugen.backend.kernels.avr.rescale import Form, rescale_records
 from mcugen.backend.kernels.avr.tile import LONGEST_COUNT, Tile
 from mcugen.backend.kernels.filters import Filters, tiled
-from mcugen.backend.step import Job, Step
-from mcugen.backend.storage import UNSIGNED_OFFSET, narrowest
+from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
+from mcugen.backend.storage import UNSIGNED_OFFSET, Storage, narrowest
 from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Linear
+from mcugen.targets.cost import Cost, Work
 
 OBJECT_BYTES = 32_760  # the most that avr-gcc allows in one array
 BATCHES = (1, 16, 64)  # filters whose sums wait in RAM; each batch walks the window once more
@@ -75,6 +77,33 @@ class Walk:
         return max(largest.bit_length() // 8 + 1, 3)
 
 
+@dataclass(frozen=True)
+class AvrSums(Parameters):
+    tile: Tile
+
+
+@dataclass(frozen=True)
+class AvrRescale(Parameters):
+    form: Form
+
+
+@dataclass(frozen=True)
+class Avr(Parameters):
+    filters: Filters
+    tile: Tile
+    batch: int
+    gathers: bool
+    zero: int
+    add_up: Routine
+    firsts: tuple[int, ...]  # the first filter of each part
+    parts: tuple[Storage, ...]
+    epilogue: Epilogue
+    form: Form | None = None
+    records: Storage | None = None
+    rescale: Routine | None = None
+    bias: Storage | None = None
+
+
 def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
     if not (filters.rescale and filters.on_bytes and max(filters.source.size, filters.length) <= OBJECT_BYTES):
@@ -129,47 +158,52 @@ def _step(job: Job, walk: Walk, tile: Tile, batch: int) -> Step:
     kernel = f"avr {'depthwise ' * tile.depthwise}{tile.filters}"
     kernel += f", {tile.bits}-bit" * (tile.bits < 8) + ", gathered" * walk.gathers
     code_bytes = 150 + 80 * walk.gathers + 160 * tile.pools + 130 * (filters.count > batch)
-    step = Step(job, "avr", kernel, 0, code_bytes, stack=STACK_BYTES, skips=tile.skips, reach=filters.reach)
-    step.routine("avr_types", CLEAR_BYTES)
-    step.reserve("sums", "uint8", batch * tile.sum_bytes)
-    if walk.gathers:
-        step.reserve("patch", "uint8", filters.length)
-    step.parameters = {"filters": filters, "tile": tile, "batch": batch, "gathers": walk.gathers, "zero": walk.zero}
-    step.parameters["add_up"] = step.routine("avr_sums", tile.code_bytes, tile=tile)
-    _add_weights(step, filters, tile, batch)
-    _add_rescale(step, walk, batch)
+    scratch = [
+        Storage("sums", "uint8", batch * tile.sum_bytes),
+        *[Storage("patch", "uint8", filters.length)] * walk.gathers,
+    ]
     batches, tiles = -(-filters.count // batch), -(-filters.count // tile.filters)
     runs = filters.window.size[0] if filters.rows_are_runs else filters.window.area
     placing = 50 + 70 * walk.clipped + walk.gathers * (50 * runs + 8 * filters.length)
-    step.cycles += filters.placements * batches * (placing + tile.cycles(tiles / batches, walk.runs, filters.length))
-    return step
+    cycles = filters.placements * batches * (placing + tile.cycles(tiles / batches, walk.runs, filters.length))
+    add_up = Routine("avr_sums", AvrSums(tile), tile.code_bytes, ("assembly", "skip_zeros"))
+    parts, epilogue, skips = _weights(job, filters, tile, batch), filters.epilogue(job), tile.skips
+    parameters = Avr(
+        filters, tile, batch, walk.gathers, walk.zero, add_up, tuple(parts), tuple(parts.values()), epilogue
+    )
+    assert filters.rescale
+    found = rescale_records(filters.rescale, walk.bias, walk.sum_bytes, epilogue, not job.options.constant_time)
+    if found and found[1].size <= OBJECT_BYTES:
+        form, records = found
+        parameters = replace(
+            parameters,
+            epilogue=replace(epilogue, rescaler=None),
+            form=form,
+            records=job.constant("records", records),
+            rescale=Routine("avr_rescale", AvrRescale(form), form.code_bytes, ("assembly", "skip_zeros")),
+        )
+        cycles += filters.result.size * (form.cycles(batch) + 30) / batch
+        skips |= form.skips
+    else:
+        parameters = replace(parameters, bias=job.constant("bias", narrowest(walk.bias)))
+        cycles += filters.result.size * C_RESCALE_CYCLES
+    cost, helpers = Cost(Work(cycle=cycles)), (Routine("avr_types", code_bytes=CLEAR_BYTES),)
+    return Step(
+        job, "avr", kernel, parameters, cost, code_bytes, STACK_BYTES, helpers, tuple(scratch), skips, filters.reach
+    )
 
 
-def _add_weights(step: Step, filters: Filters, tile: Tile, batch: int) -> None:
+def _weights(job: Job, filters: Filters, tile: Tile, batch: int) -> dict[int, Storage]:
     """In arrays of whole batches, each under the number of its first filter."""
     weights = tiled(filters.weight, tile.filters).astype(np.int16)
     fields = weights if tile.depthwise else tile.ceiling - weights
     stored = (fields.reshape(len(fields), -1, len(tile.shifts)) << tile.shifts).sum(axis=-1).astype(np.uint8)
     in_batch = batch // tile.filters
     in_part = OBJECT_BYTES // (stored.shape[1] * in_batch) * in_batch
-    step.parameters["parts"] = {
-        first * tile.filters: step.constant(f"weights{first // in_part or ''}", stored[first : first + in_part])
+    return {
+        first * tile.filters: job.constant(f"weights{first // in_part or ''}", stored[first : first + in_part])
         for first in range(0, len(stored), in_part)
     }
 
 
-def _add_rescale(step: Step, walk: Walk, batch: int) -> None:
-    filters, ending = walk.filters, finish(step)
-    assert filters.rescale
-    found = rescale_records(filters.rescale, walk.bias, walk.sum_bytes, ending, not step.job.options.constant_time)
-    step.parameters |= {"finish": ending, "records": None}
-    if found and found[1].size <= OBJECT_BYTES:
-        form, records = found
-        step.parameters |= {"form": form, "records": step.constant("records", records)}
-        step.parameters["rescale"] = step.routine("avr_rescale", form.code_bytes, form=form)
-        step.cycles += filters.result.size * (form.cycles(batch) + 30) / batch
-        step.skips |= form.skips
-    else:
-        step.parameters["bias"] = step.constant("bias", narrowest(walk.bias))
-        step.parameters["scaler"] = scaler(step, filters.rescale, filters.largest_sum, ending.keeps_negatives)
-        step.cycles += filters.result.size * C_RESCALE_CYCLES
+KERNEL = Kernel("avr", (Linear,), offer, isa="avr")

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mcugen.backend.finish import Finish
+from mcugen.backend.epilogue import Epilogue
 from mcugen.backend.kernels.avr.registers import RegisterFile
 from mcugen.ir.numerics import Array, Rescale
 
@@ -79,7 +79,7 @@ class Form:
 
 
 def rescale_records(
-    rescale: Rescale, bias: Array, sum_bytes: int, ending: Finish, may_skip: bool
+    rescale: Rescale, bias: Array, sum_bytes: int, epilogue: Epilogue, may_skip: bool
 ) -> tuple[Form, Array] | None:
     """A form and each channel's record, unless a factor reaches 256 or they lie too far apart."""
     pairs = list(zip(rescale.multiplier.tolist(), rescale.shift.tolist(), strict=True))
@@ -95,9 +95,9 @@ def rescale_records(
     thresholds = [half - (half >> -shift if twice and each and shift < 0 else 0) for each, shift in pairs]
     unused = min(((each & -each).bit_length() - 1) // 8 for each in thresholds)
     threshold_bytes = point - unused if min(thresholds) < half else 0
-    low, high = min(ending.low, ending.zero), max(ending.high, ending.zero)
+    low, high = min(epilogue.low, epilogue.zero), max(epilogue.high, epilogue.zero)
     form = Form(
-        sum_bytes, factor_bytes, point, threshold_bytes, ending.zero, low, high, may_skip and low == ending.zero
+        sum_bytes, factor_bytes, point, threshold_bytes, epilogue.zero, low, high, may_skip and low == epilogue.zero
     )
     records = (
         (offset % (1 << 8 * sum_bytes)).to_bytes(sum_bytes, "little")

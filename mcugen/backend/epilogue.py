@@ -1,0 +1,177 @@
+"""The epilogue: how a kernel's sum becomes a stored result.
+
+An integer is rescaled, moved to its zero point, clamped, and looked up in the activations' table if there is one.
+A float goes through the activations' functions. c.j2 spells that in C, and isa/ in assembly.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from mcugen.backend.lower.fuse import results_of
+from mcugen.backend.step import Helper, Job, Parameters, Routine
+from mcugen.backend.storage import UNSIGNED_OFFSET, Storage, narrowest
+from mcugen.ir.numerics import MAX_RIGHT_SHIFT, Array, Rescale
+from mcugen.ir.ops import Activation, Clip
+from mcugen.targets.cost import Work
+from mcugen.targets.target import Target
+
+INT32_LIMIT = 1 << 31
+EXP = Routine("exp", code_bytes=150, symbol="exp_of")
+FPU = Routine("fpu", helpers=("assembly",))
+LOOK_UP = Work(load=2, load_run=2, store=1, alu=1, branch=1)  # of one result, in a loop of its own
+
+PerChannel = Storage | int  # a table, or the value that all channels share
+
+
+@dataclass(frozen=True)
+class Rounding(Parameters):
+    twice: bool = False  # as TFLite Micro does
+    negatives: bool = False  # whether negative halves must go away from zero
+
+
+@dataclass(frozen=True)
+class Rescaler(Parameters):
+    """A call of `routine(sum * boost, multiplier, shift)`."""
+
+    product: Literal["short", "long", "wide"]  # of 32 bits, of 64, or of a sum that itself needs over 32
+    rounding: Rounding
+    routine: Routine
+    multiplier: PerChannel
+    shift: PerChannel  # to the right
+    boost: int = 1
+
+
+@dataclass(frozen=True)
+class Epilogue(Parameters):
+    dtype: str  # of the results
+    rescaler: Rescaler | None = None
+    zero: int = 0
+    low: int = 0
+    high: int = 0
+    table: Storage | None = None
+    functions: tuple[Routine, ...] = ()
+
+    @property
+    def helpers(self) -> tuple[Helper, ...]:
+        return () if self.dtype == "float32" else ("clamp",)
+
+    @property
+    def keeps_negatives(self) -> bool:
+        return self.low < self.zero
+
+    @property
+    def work(self) -> Work:
+        """For one result, in compiled C."""
+        return Work(load=3, load_run=1, store=1, spill=3, alu=11, wide_multiply=1)
+
+    @property
+    def fits_tile(self) -> bool:
+        """Whether a tile can apply it in a few instructions, from each channel's record."""
+        if not self.rescaler or np.dtype(self.dtype).itemsize > 1:
+            return False
+        usual = self.rescaler.boost == 1 and _values(self.rescaler.multiplier).min() >= 1 << 30
+        return self.rescaler.product == "short" or (self.rescaler.product == "long" and bool(usual))
+
+    @property
+    def in_tile(self) -> "Epilogue":
+        """Without its constants, so that layers can share the tile. It clamps within 0 to 255, and flips the top bit
+        of an int8. The layer applies any table afterwards."""
+        dtype = "uint8" if self.table else self.dtype
+        zero, low, high = (value + UNSIGNED_OFFSET * (dtype == "int8") for value in (self.zero, self.low, self.high))
+        return Epilogue(dtype, self.rescaler and replace(self.rescaler, multiplier=0, shift=0), zero, low, high)
+
+    def records(self, bias: Array) -> Array:
+        """For a tile, int32 [channels, 3]: bias, multiplier and shift. A long product's multiplier is doubled."""
+        assert self.rescaler
+        multiplier = _values(self.rescaler.multiplier) * (2 if self.rescaler.product == "long" else 1)
+        columns = np.broadcast_arrays(bias, multiplier, _values(self.rescaler.shift))
+        return np.stack(columns, axis=1).astype(np.int32)  # sums wrap, and so may the bias
+
+    def tile_work(self, target: Target, sums: int, results: int) -> Work:
+        """For a tile that turns each of the sums into a byte, some of which a pool then drops."""
+        product = Work(alu=1) if self.rescaler and self.rescaler.product == "short" else Work(wide_multiply=1)
+        each = product + Work(load=2, store=1, spill=2, alu=3 if target.has("saturate") else 7)
+        return sums * each + results * bool(self.table) * LOOK_UP
+
+
+def epilogue_of(job: Job, rescale: Rescale | None = None, largest_sum: int = 0) -> Epilogue:
+    """For the job's activations, after any rescale of sums up to this size."""
+    stage, source, result = job.stage, job.stage.quant, job.stage.output
+    if source is None:
+        functions = tuple(_float_function(job.target, node.op) for node in stage.activations)
+        return Epilogue(result.dtype, functions=functions)
+    results = results_of(source, stage.activations) + result.offset
+    unchanged = np.arange(source.low, source.high + 1) + result.offset
+    if np.array_equal(results, np.clip(unchanged, results[0], results[-1])):
+        epilogue = Epilogue(result.dtype, None, source.zero_point + result.offset, int(results[0]), int(results[-1]))
+    else:
+        table = job.constant("table", results.astype(result.dtype))
+        epilogue = Epilogue(result.dtype, None, source.zero_point - source.low, 0, len(results) - 1, table)
+    return replace(epilogue, rescaler=rescale and rescaler_of(job, rescale, largest_sum, epilogue.keeps_negatives))
+
+
+def rescaler_of(job: Job, rescale: Rescale, largest_sum: int, negatives: bool = True) -> Rescaler:
+    """The cheapest exact C for sums up to this size. Without `negatives`, any result below 0 may be any such."""
+    shifts = shift_helpers(job.target)
+    if short := _short_form(rescale, largest_sum):
+        multiplier, shift = per_channel(job, "multipliers", short[0]), per_channel(job, "shifts", short[1])
+        return Rescaler("short", Rounding(), Routine("rescale_short", helpers=shifts), multiplier, shift)
+    boost_bits = max(int(rescale.shift.max()) + 1, 0)
+    twice = bool(rescale.rounding == "twice" and rescale.shift.min() < 0)  # with no right shift it rounds once
+    multiplier, right = per_channel(job, "multipliers", rescale.multiplier), boost_bits - rescale.shift
+    if largest_sum << boost_bits >= INT32_LIMIT or right.max() > MAX_RIGHT_SHIFT or (twice and boost_bits):
+        routine = Routine("rescale_wide", rounding := Rounding(twice, twice), 420)
+        return Rescaler("wide", rounding, routine, multiplier, per_channel(job, "shifts", -rescale.shift))
+    rounding = Rounding(twice, twice and negatives)
+    symbol = "rescale" + "_positive" * (twice and not negatives)
+    routine = Routine("rescale", rounding, 0 if job.target.has("wide_multiply") else 70, shifts, symbol)
+    return Rescaler("long", rounding, routine, multiplier, per_channel(job, "shifts", right), 1 << boost_bits)
+
+
+def shift_helpers(target: Target) -> tuple[Helper, ...]:
+    """What `c.shifted` uses."""
+    return () if target.has("barrel_shifter") else ("shift_right",)
+
+
+def per_channel(job: Job, role: str, values: Array) -> PerChannel:
+    return int(values[0]) if np.all(values == values[0]) else job.constant(role, narrowest(values))
+
+
+def _values(constant: PerChannel) -> Array:
+    return np.asarray(constant.values if isinstance(constant, Storage) else constant, np.int64)
+
+
+def _short_form(rescale: Rescale, largest_sum: int) -> tuple[Array, Array] | None:
+    """Multipliers and right shifts (1 to 31) whose products fit 32 bits, as mcugen's own quantiser arranges."""
+    common = int(np.bitwise_or.reduce(rescale.multiplier)) | 1 << 30
+    spare = (common & -common).bit_length() - 1
+    multipliers, right = rescale.multiplier >> spare, 31 - spare - rescale.shift
+    once = rescale.rounding == "once" or rescale.shift.min() >= 0
+    fits = largest_sum * int(multipliers.max()) < INT32_LIMIT - 1 and 1 <= right.min() <= right.max() <= MAX_RIGHT_SHIFT
+    return (multipliers, right) if once and fits else None
+
+
+@dataclass(frozen=True)
+class Bounds(Parameters):
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Piecewise(Parameters):
+    function: str
+    slope: float
+
+
+def _float_function(target: Target, op: object) -> Routine:
+    if isinstance(op, Clip):
+        low, high = (None if abs(bound) > np.finfo(np.float32).max else bound for bound in op.bounds)
+        return Routine("clip", Bounds(low, high))
+    assert isinstance(op, Activation)
+    if op.function == "tanh":
+        return Routine("tanh", code_bytes=130, helpers=(FPU,) * target.has("fpu"), symbol="tanh_of")
+    if op.function == "sigmoid":
+        return Routine("sigmoid", code_bytes=60, helpers=(EXP,))
+    return Routine("piecewise", Piecewise(op.function, op.slope), symbol=f"{op.function}_of")
