@@ -46,7 +46,7 @@ LIBRARY_BYTES = {"float32": 1000, "int16": 250}
 ENTRY_BYTES, CALL_BYTES, PIPELINE_BYTES = 200, 24, 60
 FAR_GROWTH = 1.3  # on a chip with over 64 KB of flash, each read of a constant works out a longer address
 SMALL_FLASH, SMALL_RAM = 1 << 16, 2560  # limits that point to a smaller chip
-ROUTINE_STACK = {"rescale": 36, "rescale_wide": 116}  # where they stay functions of their own
+ROUTINE_STACK = {"rescale": 36, "rescale_wide": 132}  # where they stay functions of their own
 ENTRY_STACK, LOOP_STACK = 4, 5
 CALL_STACK, SAVED_REGISTERS = 3, 22  # the driver keeps the layers' addresses in registers, which it first saves
 

@@ -14,11 +14,13 @@ from mcugen.ir.graph import Graph
 from mcugen.targets.cpus import CPUS
 from mcugen.targets.target import Target
 
-CODE_MARGIN = 1.2  # over the estimates that choose kernels
+CODE_MARGIN = 1.25  # over the estimates that choose kernels
 INTEGER_API_BYTES, FLOAT_API_BYTES, SCALING_BYTES, CLASS_NAME_BYTES = 330, 160, 70, 30  # of Thumb-2
 AVR_GROWTH = 2.1  # of those, where a float takes four registers
 CLASSIFY_STACK, CONVERSION_STACK = 16, 96
 AVR_CONVERSION_STACK = 48
+HOLDING_STACK = 16  # more registers to save, where `classify` holds the output
+UNTUNED_STACK = 48  # the steps of untuned code count on more registers than some CPUs have
 LARGEST_AVR = (256 << 10, 16 << 10)  # bytes of flash and of RAM
 
 
@@ -48,7 +50,7 @@ class PublicFunctions:
             columns=tuple(columns for columns, _ in scaled),
             divides=any(columns < size and columns.bit_count() > 1 for columns, size in scaled),
             classes=tuple(classes),
-            held_output=-(-scores.storage.bytes // 8) * 8 if scores.storage.home == "output" else 0,
+            held_output=-(-scores.storage.bytes // 8) * 8 + HOLDING_STACK if scores.storage.home == "output" else 0,
         )
 
     def on(self, chip: Target) -> Bounds:
@@ -93,6 +95,7 @@ def bounds(pipelines: list[Pipeline], functions: PublicFunctions, constant_bytes
                 footprint.word_code_bytes(steps, pipelines, chip, CODE_MARGIN),
                 footprint.stack_bytes(pipelines),
             )
+        stack += 0 if target.is_tuned else UNTUNED_STACK
         added = functions.on(chip)
         least_stack = AVR_CONVERSION_STACK if chip.isa == "avr" else CONVERSION_STACK
         found.append(Bounds(code + added.code, added.constants, added.static, max(stack + added.stack, least_stack)))
