@@ -7,7 +7,9 @@ import argparse
 import itertools
 import os
 import sys
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 from mcugen.errors import McugenError
 from mcugen.targets.cpus import CPUS
@@ -47,7 +49,8 @@ def main():
 
     chosen = list(cases(options.toolchain or TOOLCHAINS, options.style or STYLES, options.precision or PRECISIONS))
     failures = 0
-    with ProcessPoolExecutor(options.jobs) as pool:
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(options.jobs) as pool:
+        os.environ["GMON_OUT_PREFIX"] = str(Path(folder, "gmon"))  # where programs built with -pg write
         for failure in filter(None, pool.map(attempt, chosen)):
             failures += 1
             print(failure, flush=True)

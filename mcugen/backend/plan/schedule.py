@@ -42,7 +42,8 @@ class Pipeline:
 
     @property
     def table(self) -> Storage | None:
-        return self.order and Storage.constant(f"schedule{self.steps[0].job.index}", self.order.table.entries)
+        name = f"schedule{self.steps[0].job.index}"
+        return Storage.constant(name, self.order.table.entries) if self.order else None
 
 
 class Scheduler:
