@@ -3,6 +3,7 @@
 from mcugen.backend.kernels import (
     avr,
     binary,
+    conversion,
     depthwise,
     direct,
     elementwise,
@@ -35,6 +36,7 @@ KERNELS: list[Kernel] = [
     binary.KERNEL,
     softmax.KERNEL,
     moves.KERNEL,
+    conversion.KERNEL,
 ]
 
 
