@@ -1,0 +1,49 @@
+"""Cycles for each element of int8 operators, on a small and a large shape, beside what their arithmetic needs.
+
+Run from the project's top: python -m benchmarks.operators [WORD...], where words pick rows. All figures are emulated.
+What the arithmetic needs is its count of work for one result, without loops or addresses, at the CPU's timings.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mcugen.targets.cost import Cost, Work
+from mcugen.targets.cpus import find_cpu
+from tests.graphs import Builder
+from tests.support import measure
+
+CPUS = ("cortex-m0", "cortex-m4")
+MAPS = ((6, 6, 4), (24, 24, 16))
+COPY = Work(load=1, store=1)
+
+
+class Row(NamedTuple):
+    build: Callable[[Builder], Builder]
+    needs: Work
+    shapes: tuple[tuple[int, ...], ...] = MAPS
+
+
+ROWS = {
+    "slice, every other pixel": Row(
+        lambda net: net.slice([range(0, size, step) for size, step in zip(net.shape(), (2, 2, 1), strict=True)]), COPY
+    ),
+    "transpose": Row(lambda net: net.transpose((2, 0, 1)), COPY),
+}
+
+
+def main() -> None:
+    print(f"{'':44}" + "".join(f"{cpu:>12}{'needs':>8}" for cpu in CPUS))
+    for name, row in ROWS.items():
+        for shape in row.shapes if all(word in name for word in sys.argv[1:]) else ():
+            graph = row.build(Builder(shape)).graph()
+            figures = (
+                f"{measure(graph, cpu).cycles / graph.size(graph.output):12.1f}"
+                f"{find_cpu(cpu).cycles(Cost(row.needs)):8.1f}"
+                for cpu in CPUS
+            )
+            print(f"{name + ', ' + 'x'.join(map(str, shape)):44}" + "".join(figures))
+
+
+if __name__ == "__main__":
+    main()
