@@ -36,7 +36,7 @@ def predict(
     sources = (
         given if isinstance(given, str | os.PathLike | Samples) else Samples(np.asarray(given)) for given in inputs
     )
-    parts = [fit_source(source, model, "all", options, labels="unread") for source in sources]
+    parts = [fit_source(source, model, "all", options, labels="unread", reframe=True) for source in sources]
     outputs, indices = infer(model, np.concatenate([part.samples.x for part in parts]))
     origins = tuple(part.origin(index) for part in parts for index in range(len(part.samples)))
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))

@@ -148,8 +148,7 @@ class _Plan:
         self.labelled: Samples | None = None
         self.labels: Array | None = None  # class indices
         if data is not None:
-            as_given = replace(options or DataOptions(), as_is=True)  # a device neither inverts nor centres
-            fitted = fit_source(data, code.model, "test", as_given)
+            fitted = fit_source(data, code.model, "test", options)
             given = fitted.samples.take(slice(samples))
             self.data, self.notes = interpreter.quantize_input(code.graph, given.x), list(fitted.notes)
             if given.y is not None:

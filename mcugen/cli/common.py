@@ -1,11 +1,12 @@
 """What the commands share: results on stdout, progress on stderr, and users' text never read as markup."""
 
+import contextlib
 import dataclasses
 import json
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from mcugen.data.progress import watching
 from mcugen.metrics import Score
 from mcugen.text import printable
 
@@ -72,11 +74,20 @@ def note(line: str) -> None:
     click.echo(printable(line), err=True)
 
 
-def progress() -> Progress:
+@contextlib.contextmanager
+def progress() -> Iterator[Progress]:
     """Bars on stderr, shown only in a terminal. While they run, print through their `console`."""
     errors = console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    return Progress(*columns, console=errors, transient=True, redirect_stdout=False, disable=not errors.is_terminal)
+    bars = Progress(*columns, console=errors, transient=True, redirect_stdout=False, disable=not errors.is_terminal)
+
+    def reading(paths: Sequence[Path]) -> Iterator[Path]:
+        bar = bars.add_task("Reading files")
+        yield from bars.track(paths, task_id=bar)
+        bars.remove_task(bar)
+
+    with bars, watching(reading):
+        yield bars
 
 
 def _cell(value: object) -> Text:

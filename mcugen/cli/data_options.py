@@ -2,12 +2,15 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
+from mcugen.cli import common
 from mcugen.data import DataOptions
+from mcugen.data.progress import watched, watching
 
 Command = Callable[..., None]
 
@@ -31,6 +34,8 @@ _OPTIONS = {
     ),
     "label": _option("--label", metavar="COLUMN", multiple=True, help="The column to predict; by default the last."),
     "ignore": _option("--ignore", metavar="COLUMN", multiple=True, help="Columns to leave out, such as id,site."),
+    "keep": _option("--keep", metavar="COLUMN", multiple=True, help="Inputs that look like clocks, ids or outcomes."),
+    "missing": _option("--missing", metavar="VALUE", multiple=True, help="What stands for no value, such as -200."),
     "recording": _option("--recording", metavar="COLUMN", help="The column that tells recordings apart."),
     "window": _option("--window", type=int, metavar="N", help="Cut a sensor log into windows of N rows."),
     "stride": _option("--stride", type=int, metavar="M", help="Rows between windows; by default half a window."),
@@ -45,8 +50,14 @@ _OPTIONS = {
     "pixel_range": _option(
         "--pixel-range", type=(float, float), metavar="BLACK WHITE", help="How an imported model scales pixels."
     ),
-    "as_is": _option("--as-is", is_flag=True, help="Only resize image files: never invert or centre them."),
+    "as_is": _option("--as-is", is_flag=True, help="Never invert or centre image files, as predict may."),
 }
+
+
+def _with_a_bar(paths: Sequence[Path]) -> Iterator[Path]:
+    """For a command that shows no bars of its own."""
+    with common.progress():
+        yield from watched(paths)
 
 
 def _gathered(*names: str) -> Callable[[Command], Command]:
@@ -56,7 +67,8 @@ def _gathered(*names: str) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def gather(**arguments: Any) -> None:
             chosen = {name: arguments.pop(name) for name in names}
-            command(data_options=DataOptions(**chosen), **arguments)
+            with watching(_with_a_bar):
+                command(data_options=DataOptions(**chosen), **arguments)
 
         decorated: Command = gather
         for name in reversed(names):
@@ -67,4 +79,6 @@ def _gathered(*names: str) -> Callable[[Command], Command]:
 
 
 data_options = _gathered(*(name for name in _OPTIONS if name not in ("pixel_range", "as_is")))  # for training
-model_data_options = _gathered("label", "ignore", "recording", "stride", "decimal", "encoding", "pixel_range", "as_is")
+model_data_options = _gathered(
+    "label", "ignore", "missing", "recording", "stride", "decimal", "encoding", "pixel_range", "as_is"
+)

@@ -15,6 +15,8 @@ class DataOptions:
     task: Task = "classification"
     label: tuple[str, ...] | str = ()  # a table's label column, or a regression's targets; by default the last
     ignore: tuple[str, ...] | str = ()  # columns to leave out
+    keep: tuple[str, ...] | str = ()  # columns that are inputs, though they look like clocks, ids or outcomes
+    missing: tuple[str, ...] | str = ()  # cells that stand for no value, such as "-200"; their rows are left out
     recording: str | None = None  # the column that tells one recording from the next
     window: int | None = None  # rows to a sample
     stride: int | None = None  # rows from one window to the next; by default half a window
@@ -23,7 +25,7 @@ class DataOptions:
     image_size: tuple[int, int] | None = None  # the height and width to which image files are resized
     color: bool | None = None  # None: colour if any image file has it
     pixel_range: tuple[float, float] | None = None  # what an imported model takes for black and for white
-    as_is: bool = False  # never invert or centre an image file to make it look like the training images
+    as_is: bool = False  # for `predict`: never invert or centre an image to make it look like the training images
     test_data: PathLike | None = None  # a separate test set
     validation_share: float | None = None  # None: 15%, up to 3,000 samples
     test_share: float = 0.15  # where there is no test set

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import msgspec
 import numpy as np
 
+from mcugen.data import digests
 from mcugen.data.arrays import samples_pool
 from mcugen.data.dataset import DataOptions
 from mcugen.data.labels import as_number, listing, match_classes
@@ -21,6 +21,7 @@ from mcugen.errors import McugenError
 from mcugen.files import PathLike
 from mcugen.ir.model import Model, Samples
 from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.reading import Reading
 from mcugen.ir.tensor import Shape, shape_text
 
 Part = Literal["test", "calibration", "all"]
@@ -44,7 +45,7 @@ def load_samples(
 ) -> Samples:
     """Samples in the model's natural units; y is None unless there are labels that suit the model.
 
-    `test` is the source's test part, or the rows that training held out of it, or else all of it.
+    `test` is the source's test part, or else all of it, less the samples that the model was trained on.
     `calibration` is never a test part, and `all` includes the rows that were trained on.
     """
     samples = fit_source(source, model, part, options).samples
@@ -58,17 +59,18 @@ def fit_source(
     part: Part,
     options: DataOptions | None = None,
     labels: Literal["needed", "wanted", "unread"] = "wanted",
+    reframe: bool = False,
 ) -> Fitted:
+    """Without `reframe`, image files are only resized, as the training images were: a device gets these bytes."""
     if model.task is None and model.classifies and model.graph.size(model.graph.output) == 1:
         with contextlib.suppress(McugenError):  # one sigmoid output is a measure only if the labels are not two classes
-            return fit_source(source, model.with_head(task="classification"), part, options, labels)
+            return fit_source(source, model.with_head(task="classification"), part, options, labels, reframe)
     shape = model.graph.input_shape
-    request = Request.of(options, msgspec.to_builtins(model.reading))
+    request = Request.of(options, model.reading)
     is_measure = model.graph.size(model.graph.output) == 1 or len(request.label) > 1
     task = model.task or ("regression" if is_measure else request.task)
-    request = replace(
-        request, task=task, labels=labels, shape=(*shape[1:], shape[0]) if model.channels_first else shape
-    )
+    channels_last = (*shape[1:], shape[0]) if model.channels_first else shape
+    request = replace(request, task=task, labels=labels, shape=channels_last, classes=model.classes, reframe=reframe)
     if isinstance(source, Samples):
         pool = samples_pool(source, request, class_names(model))
     else:
@@ -76,16 +78,40 @@ def fit_source(
         pool = first_part(parts, _ORDER[part], source)(request)
         if part == "test" and not {"test", "all"} & parts.keys():
             pool = replace(pool, notes=(*pool.notes, f"{source} has no test part: using its training data"))
-    x, notes = _natural(pool, fit_shape(pool, shape, model.channels_first), model, request)
+    has_planes = pool.kind == "pictures" and len(shape) == 3 and shape[0] == 3 < shape[2]  # red, green and blue
+    x, notes = _natural(pool, fit_shape(pool, shape, model.channels_first or has_planes), model, request)
     pool = replace(pool, x=x, notes=pool.notes + notes)
     samples = Samples(x, _labels(pool, model, strict=part != "calibration"))
     if labels == "needed" and samples.y is None:
         raise McugenError(f"{pool.origin(0)} has no label: use `mcugen predict` for unlabelled data")
-    if part == "all" or not request.fingerprint or request.fingerprint != pool.fingerprint():
-        return Fitted(samples, pool.origin, pool.notes)
-    kept = np.flatnonzero(_test_mask(request, len(x)) == (part == "test"))
-    note = f"the model was trained on this data: using the {len(kept):,} of {len(x):,} samples held out for testing"
-    return Fitted(samples.take(kept), lambda index: pool.origin(kept[index]), pool.notes + (note,) * (part == "test"))
+    kept, notes = _kept(pool, model.reading, part)
+    if not len(kept):
+        if labels == "needed":
+            raise McugenError(
+                f"the model was trained on every sample of {pool.origin(0)} onwards, so a score would be too good: "
+                "give other data, or score these anyway with `mcugen eval --all`"
+            )
+        kept, notes = np.arange(len(x)), ("the model was trained on all of these samples",)
+    chosen = samples if len(kept) == len(x) else samples.take(kept)
+    return Fitted(chosen, lambda index: pool.origin(kept[index]), pool.notes + notes)
+
+
+def _kept(pool: Pool, reading: Reading, part: Part) -> tuple[Array, tuple[str, ...]]:
+    """The indices of the samples that belong to the part, and a note if they are not all."""
+    count = len(pool.x)
+    if part != "all" and reading.fingerprint and reading.fingerprint == pool.fingerprint():
+        kept = np.flatnonzero(_test_mask(reading, count) == (part == "test"))
+        note = (
+            f"the model was trained on this data: using the {len(kept):,} of {count:,} samples held out for testing, "
+            f"and leaving out {count - len(kept):,}"
+        )
+        return kept, (note,) * (part == "test")
+    if part != "test" or reading.trained is None:
+        note = "the model has no record of its training samples: any of them that are here make its score too good"
+        return np.arange(count), (note,) * (part == "test" and bool(reading.fingerprint))
+    kept = np.flatnonzero(~digests.seen(pool, reading.trained))
+    note = f"left out {count - len(kept):,} of {count:,} samples that the model was trained on; {len(kept):,} are new"
+    return kept, (note,) * (len(kept) < count)
 
 
 def class_names(model: Model) -> tuple[str, ...]:
@@ -100,9 +126,9 @@ def first_part(parts: dict[str, Reader], order: Sequence[str], source: PathLike)
     raise McugenError(f"{source} has no {order[0]} part, only {' and '.join(parts)}")
 
 
-def _test_mask(request: Request, count: int) -> Array:
+def _test_mask(reading: Reading, count: int) -> Array:
     try:
-        mask = np.unpackbits(np.frombuffer(base64.b64decode(request.test_mask), np.uint8), count=count)
+        mask = np.unpackbits(np.frombuffer(base64.b64decode(reading.test_mask), np.uint8), count=count)
     except (binascii.Error, ValueError) as error:
         raise McugenError("the model's record of its test samples is damaged: train it again") from error
     return mask.astype(bool)
@@ -130,7 +156,6 @@ def fit_shape(pool: Pool, shape: Shape, channels_first: bool) -> Array:
 
 def _natural(pool: Pool, x: Array, model: Model, request: Request) -> tuple[Array, tuple[str, ...]]:
     """The values in the units that the graph takes, and a note of any scaling that was inferred."""
-    request = replace(request, pixel_range=request.pixel_range or model.reading.pixel_range)
     if model.takes_bytes:
         span = model.reading.pixel_range  # of an imported model, whose export has that scaling inside
         if span and x.dtype.kind == "f" and min(span) <= x.min() and x.max() <= max(span):
@@ -205,8 +230,10 @@ def _labels(pool: Pool, model: Model, strict: bool) -> Array | None:
 
 
 def _classes_for(pool: Pool, model: Model, outputs: int) -> Sequence[str]:
-    """A model may have no names for its classes. Frameworks number them in sorted order."""
+    """A model may have no names for its classes. Frameworks number them in sorted order, and sort folders as text."""
     numbers = tuple(map(str, range(outputs)))
+    if pool.from_folders and not model.classes:
+        return sorted(pool.names if len(pool.names) == outputs else numbers)
     if len(pool.names) != outputs:
         return model.classes or numbers
     if pool.numbered and model.classes in ((), numbers):

@@ -1,12 +1,11 @@
 """Making a drawing or a photo look like training images such as MNIST's: a light figure, centred on black."""
 
-from typing import Any
-
 import numpy as np
+from msgspec.structs import replace as amended
 from PIL import Image, ImageFilter
 
-from mcugen.data.request import Request
 from mcugen.ir.numerics import Array
+from mcugen.ir.reading import Reading
 
 STUDIED = 1000  # training images
 BLACK = 16  # the brightest pixel that counts as background
@@ -26,34 +25,49 @@ def _span(marks: Array) -> Array:
     return np.asarray(marks.shape[-1] - marks[..., ::-1].argmax(axis=-1) - marks.argmax(axis=-1))
 
 
-def study(x: Array, from_files: bool) -> dict[str, Any]:
-    """What the training images have in common, for `Model.reading`."""
+def study(x: Array, reading: Reading) -> Reading:
+    """The record, with what the training images have in common."""
     if x.dtype != np.uint8 or x.ndim != 4 or x.shape[-1] != 1 or min(x.shape[1:3]) < 8:
-        return {}
-    images = x[:: -(-len(x) // STUDIED), ..., 0]
+        return reading
+    images, from_files = x[:: -(-len(x) // STUDIED), ..., 0], reading.image_size is not None
+    if np.mean((_background(images) > LIGHT) & _is_dark_on_light(images)) >= 0.95:
+        return amended(reading, on_white=True)
     if np.mean(_background(images) <= BLACK) < 0.95 or (from_files and _background(x[..., 0]).max() > LIGHT / 2):
-        return {}
+        return reading
     sides = np.maximum(_span(images.max(axis=1) > 0), _span(images.max(axis=2) > 0))
     extent = int(np.median(sides))
     if from_files or np.mean(np.abs(sides - extent) <= 1) < 0.95:  # later files are only resized, as these were
-        return {"on_black": True}
-    return {"on_black": True, "extent": extent, "ink": round(float(images.mean()), 1)}
+        return amended(reading, on_black=True)
+    return amended(reading, on_black=True, extent=extent, ink=round(float(images.mean()), 1))
 
 
-def reframe(image: Image.Image, size: tuple[int, int], request: Request) -> tuple[Image.Image, list[str]]:
+def _is_dark_on_light(images: Array) -> Array:
+    background = _background(images)
+    return np.asarray(background - images.min(axis=(-2, -1)) >= images.max(axis=(-2, -1)) - background)
+
+
+def polarity_notes(x: Array, reading: Reading) -> list[str]:
+    """For images that are given to a model as they are, though it was trained on their opposite."""
+    images = x[..., 0] if reading.on_black else 255 - x[..., 0]
+    count = np.sum((_background(images) > LIGHT) & _is_dark_on_light(images))
+    found, trained = ("dark on light", "light on black") if reading.on_black else ("light on dark", "dark on light")
+    note = f"{count:,} of {len(x):,} images are {found}, but the training images were {trained}"
+    return [f"{note}: they are taken as they are, as a device would take them"] * bool(count)
+
+
+def reframe(image: Image.Image, size: tuple[int, int], reading: Reading) -> tuple[Image.Image, list[str]]:
     """A grey image as the model expects it, and what was done. One that is already so stays as it is."""
     pixels, done = np.asarray(image), []
     background = float(_background(pixels))
-    is_darker = background - pixels.min() >= pixels.max() - background
-    if is_darker and background > (BLACK if request.extent else LIGHT):
+    if _is_dark_on_light(pixels) and background > (BLACK if reading.extent else LIGHT):
         pixels, background, done = 255 - pixels, 255 - background, ["inverted to light on black"]
     contrast = pixels.max() - background
-    if not request.extent or not contrast or (image.size == size and background <= BLACK):
+    if not reading.extent or not contrast or (image.size == size and background <= BLACK):
         return Image.fromarray(pixels), done
     levels = np.clip(((np.arange(256) - background) / contrast - PAPER) / (1 - 2 * PAPER), 0, 1)
     figure = Image.fromarray((levels * 255).astype(np.uint8)[pixels])
-    extent = min(max(request.extent, 1), max(size))
-    return _centred(figure.crop(figure.getbbox()), size, extent, request.ink), [*done, "cropped and centred"]
+    extent = min(max(reading.extent, 1), max(size))
+    return _centred(figure.crop(figure.getbbox()), size, extent, reading.ink), [*done, "cropped and centred"]
 
 
 def _centred(figure: Image.Image, size: tuple[int, int], extent: int, ink: float) -> Image.Image:

@@ -9,11 +9,13 @@ import numpy as np
 from PIL import Image, ImageOps, ImageStat
 
 from mcugen import limits
-from mcugen.data.framing import reframe
+from mcugen.data.framing import polarity_notes, reframe
 from mcugen.data.labels import class_key
 from mcugen.data.pool import Pool
+from mcugen.data.progress import watched
 from mcugen.data.request import Request
 from mcugen.errors import McugenError
+from mcugen.ir.reading import Reading
 from mcugen.ir.tensor import shape_text
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm", ".pnm"}
@@ -63,6 +65,8 @@ def _wanted(request: Request, first: Path) -> tuple[tuple[int, int], bool | None
         size = request.image_size or open_image(first).size[::-1]
         return size if request.image_size or max(size) <= LARGEST_KEPT else DEFAULT_SIZE, request.color
     shape = request.shape
+    if len(shape) == 3 and shape[0] in (1, 3) and min(shape[1:]) >= 8 and shape[2] > 3:
+        shape = (*shape[1:], shape[0])  # channels first, in a model with no convolution to show it
     if len(shape) == 1 and (side := round(shape[0] ** 0.5)) ** 2 == shape[0] and side >= 8:
         shape = (side, side)  # an imported dense network
     height, width, channels = (*shape, 1, 1)[:3]
@@ -78,11 +82,13 @@ def read_images(files: Mapping[Path, str | None], request: Request) -> Pool:
     limits.check("the set of images", len(paths) * height * width * 3, limits.DATA_BYTES, "bytes")
     x = np.empty((len(paths), height, width, 1 if color is False else 3), np.uint8)
     changes: Counter[str] = Counter()
-    for index, path in enumerate(paths):
+    known = request.reading
+    reframes = request.reframe and not request.as_is and known.on_black and color is False
+    for index, path in enumerate(watched(paths)):
         image = open_image(path, max(DETAIL, height, width))
         image = image.convert("L") if color is False else image
-        if request.on_black and color is False and not request.as_is:
-            image, done = reframe(image, (width, height), request)
+        if reframes:
+            image, done = reframe(image, (width, height), known)
             changes.update(done)
         if image.size != (width, height):
             image = image.resize((width, height), Image.Resampling.BILINEAR)
@@ -95,13 +101,18 @@ def read_images(files: Mapping[Path, str | None], request: Request) -> Pool:
     notes = [f"{count:,} of {len(paths):,} images {change}" for change, count in changes.items()]
     if notes and len(paths) == 1:
         notes = [f"{paths[0]}: {', '.join(changes)}"]
+    if changes.keys() - {f"resized to {width}×{height}"}:
+        notes.append("a device must prepare its images in the same way; --as-is shows what it would answer if not")
+    elif (known.on_black or known.on_white) and color is False:
+        notes += polarity_notes(x, known)
     labelled = names and request.labels != "unread"
     return Pool(
         x=x,
         kind="pictures",
         y=np.array([places[name or ""] for name in files.values()], np.int64) if labelled else None,
         names=tuple(names) if labelled else (),
+        from_folders=True,
         origin=lambda index: str(paths[index]),
-        reading={"image_size": [height, width], "color": x.shape[-1] == 3},
+        reading=Reading(image_size=(height, width), color=x.shape[-1] == 3),
         notes=tuple(notes),
     )

@@ -1,5 +1,6 @@
 """Class names as people write them: `Walk` and `walk ` are one class, and so are 1 and 1.0."""
 
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -17,6 +18,11 @@ def name_key(name: str) -> str:
     """What two spellings of a name share. A lone letter keeps its case: `a` and `A` may be two classes."""
     plain = " ".join(unicodedata.normalize("NFKC", name).split())
     return plain if len(plain) == 1 else plain.casefold()
+
+
+def file_name(name: str) -> str:
+    """A file's or folder's name as text that is the same on every system."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
 def as_number(name: str) -> int | float | None:

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
 from mcugen.ir.numerics import Array
+from mcugen.ir.reading import Reading
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -17,11 +18,22 @@ class Pool:
     y: Array | None = None  # indices into `names`, or float32 targets of shape (samples, targets)
     names: tuple[str, ...] = ()
     numbered: bool = False  # the source gave indices, so the order of `names` is its own
+    from_folders: bool = False  # the names are those of folders
     origin: Callable[[int], str]  # where a sample stands in the user's files
-    groups: tuple[Array, ...] = ()  # ids of samples that should stay together in a split: recordings, then runs
-    starts: Array | None = None  # for windows, the first row of each
-    reading: dict[str, Any] = field(default_factory=dict)
+    recordings: Array | None = None  # for each sample of a table: its file, or what the recording's column says
+    captures: Array | None = None  # likewise, but ending also at each blank line, reset and long pause
+    starts: Array | None = None  # for windows, the first row of each in `log`
+    log: Array | None = None  # for windows, all the rows
+    reading: Reading = field(default_factory=Reading)
     notes: tuple[str, ...] = ()
 
     def fingerprint(self) -> str:
         return hashlib.sha256(np.ascontiguousarray(self.x).data).hexdigest()
+
+    def take(self, index: Array) -> "Pool":
+        if np.array_equal(index, np.arange(len(self.x))):
+            return self
+        arrays = {name: getattr(self, name) for name in ("x", "y", "recordings", "captures", "starts")}
+        origin = self.origin
+        taken = {name: array[index] for name, array in arrays.items() if array is not None}
+        return replace(self, origin=lambda place: origin(int(index[place])), **taken)

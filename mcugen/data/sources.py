@@ -2,13 +2,14 @@
 
 import functools
 import os
-import unicodedata
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from mcugen.data import arrays, idx, images
+from mcugen.data import arrays, edge_impulse, idx, images
 from mcugen.data.downloads import DOWNLOADS, fetch
+from mcugen.data.labels import file_name, match_classes
 from mcugen.data.logs import read_tables
 from mcugen.data.pool import Pool
 from mcugen.data.request import Request
@@ -17,7 +18,10 @@ from mcugen.files import PathLike
 
 SAMPLE = "mnist-sample"
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
-TEXT_SUFFIXES = TABLE_SUFFIXES | {".txt", ".dat", ".data", ".log"}  # tables only when named one by one
+TEXT_SUFFIXES = TABLE_SUFFIXES | {".txt", ".dat", ".data", ".log"}
+_FIRST_CHOICES = (images.read_images, images.SUFFIXES), (read_tables, TABLE_SUFFIXES)
+_LAST_CHOICES = (read_tables, TEXT_SUFFIXES), (read_tables, {".json"})  # beside other files, these are notes
+_PROSE = re.compile(r"(?i)(read_?me|licen[cs]e|notes?)\b.*\.(txt|json)$")
 _PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
@@ -47,7 +51,7 @@ def _file_parts(path: Path) -> dict[str, Reader]:
         return {"all": functools.partial(arrays.read_npy, path)}
     if suffix in images.SUFFIXES:
         return {"all": functools.partial(images.read_images, {path: None})}
-    if suffix in TEXT_SUFFIXES:
+    if suffix in TEXT_SUFFIXES or suffix == ".json":
         return {"all": functools.partial(read_tables, {path: None})}
     if "ubyte" in path.name:
         raise McugenError(f"{path} is one IDX file: give the folder that holds the images and their labels")
@@ -76,16 +80,26 @@ def _folder_parts(folder: Path) -> dict[str, Reader]:
     named = {
         _PARTS[entry.stem.lower()]: entry
         for entry in sorted(folder.iterdir())
-        if entry.stem.lower() in _PARTS and (entry.is_dir() or entry.suffix.lower() in TABLE_SUFFIXES)
+        if entry.stem.lower() in _PARTS and (entry.is_dir() or entry.suffix.lower() in TEXT_SUFFIXES)
     }
     others = any(entry.is_dir() and _visible(entry.name) and entry not in named.values() for entry in folder.iterdir())
     train = named.get("train")
     if not train or (others and train.is_dir() and not any(map(Path.is_dir, train.iterdir()))):  # bus, car, train
+        return _indexed_parts(folder) or {"all": functools.partial(_read_folder, folder)}
+    if train.is_file() and len(named) == 1 and len(list(folder.glob("*" + train.suffix))) > 1:  # bus.csv, train.csv
         return {"all": functools.partial(_read_folder, folder)}
     return {
         part: functools.partial(_read_folder, entry) if entry.is_dir() else _file_parts(entry)["all"]
         for part, entry in named.items()
     }
+
+
+def _indexed_parts(folder: Path) -> dict[str, Reader]:
+    """The parts of a flat folder whose index says which files are for testing."""
+    parts = {path: _PARTS.get(name, "train") for path, name in edge_impulse.categories(folder).items()}
+    members = {part: {path for path in parts if parts[path] == part} for part in sorted(set(parts.values()))}
+    readers: dict[str, Reader] = {part: functools.partial(_read_folder, folder, only=members[part]) for part in members}
+    return readers if len(readers) > 1 else {}
 
 
 def _files(folder: Path) -> dict[Path, str | None]:
@@ -94,34 +108,50 @@ def _files(folder: Path) -> dict[Path, str | None]:
     for entry in sorted(filter(_visible, (path.name for path in folder.iterdir()))):
         if (folder / entry).is_file():
             found[folder / entry] = None
-        name = unicodedata.normalize("NFC", os.fsencode(entry).decode(errors="replace"))
+        name = file_name(entry)
         for parent, subfolders, names in os.walk(folder / entry):
             subfolders[:] = sorted(filter(_visible, subfolders))
             found |= {Path(parent, file): name for file in sorted(filter(_visible, names))}
     return found
 
 
-def _read_folder(folder: Path, request: Request) -> Pool:
+def _read_folder(folder: Path, request: Request, only: set[Path] | None = None) -> Pool:
     """Images or tables: those in subfolders, which name their classes, or else those at the top."""
-    every = _files(folder)
+    every = {path: name for path, name in _files(folder).items() if only is None or path in only}
     nested = {path: name for path, name in every.items() if name}
-    choices = [
+    suffixes = {path: "" if _PROSE.match(path.name) else path.suffix.lower() for path in every}
+    choices = (
         (reader, files)
+        for kinds in (_FIRST_CHOICES, _LAST_CHOICES)
         for among in (nested, every)
-        for reader, suffixes in ((images.read_images, images.SUFFIXES), (read_tables, TABLE_SUFFIXES))
-        if (files := {path: name for path, name in among.items() if path.suffix.lower() in suffixes})
-    ]
-    if not choices:
-        raise McugenError(f"{folder} holds no IDX files, images or CSV tables")
-    reader, files = choices[0]
+        for reader, wanted in kinds
+        if (files := {path: name for path, name in among.items() if suffixes[path] in wanted})
+    )
+    if not (choice := next(choices, None)):
+        remedy = ": export them as JSON or CSV, not CBOR" * (".cbor" in suffixes.values())
+        raise McugenError(f"{folder} holds no IDX files, images or CSV tables{remedy}")
+    reader, files = choice
     if reader is read_tables and request.label:
         files = dict.fromkeys(files)
+    elif not any(files.values()) and (named := _exported_classes(folder, list(files), request)):
+        files, request = dict(named), replace(request, edge_impulse=True)
     elif request.task == "regression" and request.labels == "needed" and any(files.values()):
         raise UsageError(f"the subfolders of {folder} are classes: a regression needs a --label column, or an .npz")
-    if request.shape is None and any(files.values()):
+    elif request.shape is None and any(files.values()):
         for name in sorted(set(map(str, nested.values())) - set(files.values())):
             raise McugenError(f"{folder / name} holds no files like {next(iter(files)).name}: convert or remove it")
     pool = reader(files, request)
-    if others := [path for path in every if path not in files]:
+    if others := [path for path in every if path not in files and path.name != edge_impulse.INDEX]:
         return replace(pool, notes=(*pool.notes, f"passed over {len(others):,} other files, such as {others[0]}"))
     return pool
+
+
+def _exported_classes(folder: Path, paths: list[Path], request: Request) -> dict[Path, str] | None:
+    """Names such as `log.2024.csv` or `IMG.1.png` are not taken for classes."""
+    if request.task == "regression" or request.labels == "unread" or not (named := edge_impulse.classes(folder, paths)):
+        return None
+    names = sorted(set(named.values()))
+    is_export = (folder / edge_impulse.INDEX).is_file() or folder.name.lower() in _PARTS
+    if request.shape:
+        return named if is_export or max(match_classes(names, request.classes)) >= 0 else None
+    return named if len(names) > 1 and (is_export or len(names) < len(named)) else None

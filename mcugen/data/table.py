@@ -1,39 +1,47 @@
-"""A CSV or TSV file as named columns of text."""
+"""One or more CSV files as named columns of text."""
 
 import csv
 import io
 import itertools
+import json
 import re
-import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from mcugen import limits
+from mcugen.data.header import find_header
 from mcugen.data.labels import listing, name_key
+from mcugen.data.lines import FIGURE, HEAD_LINES, split_lines
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array
 
-UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-HEAD_ROWS = 200  # among which the header is sought
-DIALECT_CHARS = 1 << 13
 CHUNK_ROWS = 64  # few enough to stay in cache while they are turned into columns
-MISSING = re.compile(r"(?im)^(|nan|n/a|#n/a|#[a-z/0]+[!?])$")
-_FIGURE = re.compile(r"[-+−]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?")
-_SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|average|mean):?")
+SURE_ROWS = 8  # that must be written alike for one that differs to count as cut
+_SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|average|mean|avg|min|max|count|std|stdev):?")
+_DECIMALS = re.compile(r"[-+]?\d+\.(\d+)")
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Table:
-    path: Path
+    paths: tuple[Path, ...]
     names: tuple[str, ...]  # "" for a column that has none
     columns: tuple[str, ...]  # the cells of each, stripped, a line each: far smaller than a string for each cell
-    rows: Array  # their numbers in the file
-    delimiter: str
+    rows: Array  # their numbers in their files
+    files: Array  # for each row, an index into `paths`
+    separator: str = ","
+    stamps: str = ""  # a serial monitor's time for each row, a line each
+    skipped: tuple[str, ...] = ()  # where lines stand that are no rows: cut ones, messages, totals
+    faults: tuple[str, ...] = ()  # rows that cannot be read, to be reported with any other problems
+    lacking: dict[int, Path] = field(default_factory=dict)  # for a column, a file that does not have it
+
+    @property
+    def path(self) -> Path:
+        return self.paths[0]
 
     def cells(self, column: int) -> list[str]:
         return self.columns[column].split("\n")
@@ -41,8 +49,11 @@ class Table:
     def title(self, column: int) -> str:
         return self.names[column] or str(column + 1)
 
+    def origin(self, row: int) -> str:
+        return f"{self.paths[self.files[row]]}, row {self.rows[row]}"
+
     def place(self, row: int, column: int) -> str:
-        return f"{self.path}, row {self.rows[row]}, column {self.title(column)[:40]!r}"
+        return f"{self.origin(row)}, column {self.title(column)[:40]!r}"
 
     def find(self, wanted: Sequence[str]) -> list[int]:
         """Columns by name, in any letter case, or by number; -1 for each that is absent."""
@@ -66,44 +77,73 @@ class Table:
             raise McugenError(f"{self.path} has no column {listing(absent)}; its columns are {present}")
         return found
 
+    def without(self, rows: Sequence[int] | Array) -> "Table":
+        """The table with these rows counted as skipped."""
+        kept = np.ones(len(self.rows), bool)
+        kept[rows] = False
+        if not kept.any():
+            raise McugenError(f"{self.path} has no rows of data")
+        mask = kept.tolist()
+        stamps, *columns = (
+            "\n".join(itertools.compress(text.split("\n"), mask)) for text in (self.stamps, *self.columns)
+        )
+        skipped = (*self.skipped, *map(self.origin, rows))
+        return replace(
+            self, columns=tuple(columns), stamps=stamps, rows=self.rows[kept], files=self.files[kept], skipped=skipped
+        )
 
-def read_table(path: Path, encoding: str | None = None) -> Table:
-    """Without `encoding` it must be Unicode: a table has too few words to tell one code page from another."""
-    import chardet  # with clevercsv, a tenth of a second that other data need not wait
 
+def join_tables(tables: Sequence[Table]) -> Table:
+    """The rows of all, under the first header. Columns are matched by name, or by place where a file has no names."""
+    if len(tables) == 1:
+        return tables[0]
+    model = next((table for table in tables if any(table.names)), tables[0])
+    pieces, lacking = [], dict[int, Path]()
+    for table in tables:
+        if len(table.names) == len(model.names) and (table.names == model.names or not any(table.names)):
+            pieces.append(table.columns)
+            continue
+        if not any(table.names):
+            raise McugenError(f"{table.path} has {len(table.names)} columns, but {model.path} has {len(model.names)}")
+        places = [table.find([name])[0] if name else -1 for name in model.names]
+        lacking |= {column: table.path for column, place in enumerate(places) if place < 0}
+        pieces.append(tuple(table.columns[place] if place >= 0 else "\n" * (len(table.rows) - 1) for place in places))
+    return replace(
+        model,
+        paths=tuple(table.path for table in tables),
+        columns=tuple(map("\n".join, zip(*pieces, strict=True))),
+        rows=np.concatenate([table.rows for table in tables]),
+        files=np.repeat(np.arange(len(tables)), [len(table.rows) for table in tables]),
+        stamps="\n".join(table.stamps for table in tables) if all(table.stamps for table in tables) else "",
+        skipped=tuple(place for table in tables for place in table.skipped),
+        faults=tuple(fault for table in tables for fault in table.faults),
+        lacking=lacking,
+    )
+
+
+def read_table(path: Path, encoding: str | None = None, like: Table | None = None) -> Table:
+    """Without `encoding` it must be Unicode: a table has too few words to tell one code page from another.
+
+    `like` is the file read before, which spares the search for a header where this one begins in the same way.
+    """
     limits.check(str(path), path.stat().st_size, limits.TABLE_BYTES, "bytes")
     raw = path.read_bytes()
-    encoding = encoding or chardet.detect(raw, include_encodings=UNICODE, no_match_encoding="utf-8")["encoding"]
-    if not encoding:
-        raise McugenError(f"{path} is not text: save it as CSV in UTF-8")
+    encoding = encoding or json.detect_encoding(raw)
     try:
-        text = io.TextIOWrapper(io.BytesIO(raw), encoding)
-        delimiter = _delimiter(path, text)
-        rows = _filled_rows(path, csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True))
-        head = list(itertools.islice(rows, HEAD_ROWS))
-        names, first = _header(path, head)
-        columns, numbers = _columns(path, itertools.chain(head[first:], rows), len(names))
+        lines = split_lines(io.TextIOWrapper(io.BytesIO(raw), encoding))
+        rows = _filled_rows(path, lines.rows)
+        head = list(itertools.islice(rows, HEAD_LINES))
+        names, first = (lines.names, 0) if lines.names else _header(path, head, like)
+        table = _gather(path, names, itertools.chain(head[first:], rows))
     except UnicodeError as error:
         raise McugenError(
             f'{path} is not {encoding} text: save it as "CSV UTF-8", or name its code page, '
             "such as --encoding cp1252 (Western), cp1250 (Central European) or cp1251 (Cyrillic)"
         ) from error
-    kept = [column for column, name in enumerate(names) if name or columns[column].strip()]
-    table = Table(path, tuple(names[i] for i in kept), tuple(columns[i] for i in kept), numbers, delimiter)
-    _refuse_summary_row(table)
-    return table
-
-
-def _delimiter(path: Path, text: io.TextIOWrapper) -> str:
-    from clevercsv import Detector
-
-    lines = [line[:DIALECT_CHARS] for line in itertools.islice(text, HEAD_ROWS) if line.strip()]
-    text.seek(0)
-    # The end of the head is past any title. Escapes and quotes play no part here, and make the search slow.
-    sample = re.sub(r"[^\w\s,;|.-]", "_", re.sub(r'"[^"\n]*"', "_", "".join(lines)[-DIALECT_CHARS:]))
-    allowed = list(",;\t|") + [" "] * (path.suffix.lower() in (".txt", ".dat"))
-    dialect = Detector().detect(sample, delimiters=allowed, method="consistency")
-    return (dialect and dialect.delimiter) or ";"  # one column: a comma in it is a decimal mark
+    stamps = "\n".join(lines.stamps[number - 1] for number in table.rows) if lines.stamps else ""
+    table = replace(table, separator=lines.separator, stamps=stamps)
+    edges = _false_edges(table, ends_whole=raw.rstrip(b"\0").endswith((b"\n", b"\r")))
+    return table.without(edges) if edges else table
 
 
 def _filled_rows(path: Path, reader: Iterator[list[str]]) -> Iterator[Row]:
@@ -116,72 +156,65 @@ def _filled_rows(path: Path, reader: Iterator[list[str]]) -> Iterator[Row]:
         raise McugenError(f"{path}, row {number + 1}: {error}; look for a stray quotation mark") from error
 
 
-def _header(path: Path, head: list[Row]) -> tuple[list[str], int]:
-    """The column names, and the index of the first row of data. Shorter rows above the header are a title."""
+def _tidy(cells: list[str]) -> list[str]:
+    return [" ".join(cell.split()) for cell in cells]
+
+
+def _header(path: Path, head: list[Row], like: Table | None) -> tuple[list[str], int]:
     if not head:
         raise McugenError(f"{path} is empty")
-    rows = [[" ".join(cell.split()) for cell in cells] for _, cells in head]
-    filled = [sum(map(bool, cells)) for cells in rows]
-    usual = statistics.median_high(filled)
-    first = next(index for index, count in enumerate(filled) if count >= usual)
-    width = max(column + 1 for cells in rows[first:] for column, cell in enumerate(cells) if cell)
-    limits.check(str(path), width, limits.TABLE_COLUMNS, "columns")
-    rows = [(cells + [""] * width)[:width] for cells in rows]
-    if _is_header(rows[first], rows[first + 1 :]):
-        header = first
-    elif first and 2 * filled[first - 1] >= usual and _is_header(rows[first - 1], rows[first:]):
-        header = first - 1
-    else:
-        width = min(width, statistics.median_high(len(cells) for _, cells in head))
-        return [""] * width, next((row for row in range(first) if any(map(_FIGURE.fullmatch, rows[row]))), first)
-    below = rows[header + 1 :]
-    if len(below) > 1 and not any(map(_FIGURE.fullmatch, below[0])) and any(map(_FIGURE.fullmatch, below[-1])):
-        raise McugenError(
-            f"{path}: rows {head[header][0]} and {head[header + 1][0]} both hold names or units, not numbers: "
-            "keep one row of column names"
-        )
-    return [rows[header][0].removeprefix("# "), *rows[header][1 : len(head[header][1])]], header + 1
+    limits.check(str(path), max(len(cells) for _, cells in head), limits.TABLE_COLUMNS, "columns")
+    first = _tidy(head[0][1])
+    if like and len(head[-1][1]) == len(first) == len(like.names):
+        if tuple(first) == like.names:
+            return first, 1
+        if not any(like.names) and FIGURE.fullmatch(first[0]) and FIGURE.fullmatch(head[-1][1][0]):
+            return list(like.names), 0
+    return find_header([_tidy(cells) for _, cells in head])
 
 
-def _is_header(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether a row names its columns. In doubt it is data: a wrong cell there is reported, not lost."""
-    figures = [cell for cell in cells if _FIGURE.fullmatch(cell)]
-    words = sum(_names_column(cell, column) for cell, *column in zip(cells, *below, strict=False))
-    if not figures or words > len(figures):
-        return True
-    if len(figures) < 3 or not all(figure.isdecimal() and len(figure) < 10 for figure in figures):
-        return False
-    numbers = list(map(int, figures))
-    if numbers == list(range(len(numbers))):  # as pandas names them
-        return bool(words) or len(numbers) > 7 or not all(cell.isdecimal() for row in below for cell in row if cell)
-    return bool(words) and numbers == sorted(set(numbers))  # such as a spectrum's wavelengths
-
-
-def _names_column(cell: str, column: list[str]) -> bool:
-    """Whether a cell is a word that stands above numbers, or above a few other words that repeat."""
-    if not (column and cell[:1].isalpha()) or MISSING.fullmatch(cell):
-        return False
-    distinct = set(map(name_key, set(column)))
-    return name_key(cell) not in distinct and bool(_FIGURE.fullmatch(column[-1]) or 2 * len(distinct) <= len(column))
-
-
-def _columns(path: Path, rows: Iterator[Row], width: int) -> tuple[list[str], Array]:
+def _gather(path: Path, names: list[str], rows: Iterator[Row]) -> Table:
+    width, last_name = len(names), names[-1] or None
     pieces: list[list[str]] = [[] for _ in range(width)]
-    numbers = []
+    numbers, skipped, wrong = [], list[int](), list[Row]()
+
+    def fits(number: int, cells: list[str]) -> bool:
+        """Pads or trims a row that is short or has empty cells at its end."""
+        tail = _tidy(cells[-width:])
+        is_header = tail[1:] == names[1:] and tail[0].endswith(names[0]) and not FIGURE.fullmatch(names[-1])
+        if not (is_header or 2 * len(cells) < width or any(map(str.strip, cells[width:]))):
+            cells[:] = (cells + [""] * width)[:width]
+            return True
+        if not is_header and len(cells) > width and any(map(FIGURE.fullmatch, _tidy(cells))):
+            wrong.append((number, cells[:20]))
+        else:
+            skipped.append(number)
+        return False
+
     while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
-        for number, cells in chunk:
-            if len(cells) != width:
-                if 2 * len(cells) < width or any(map(str.strip, cells[width:])):
-                    raise McugenError(
-                        f"{path}, row {number} does not have the table's {width} columns: {listing(cells)}"
-                    )
-                cells[:] = (cells + [""] * width)[:width]
-        numbers.append(np.array([number for number, _ in chunk]))
-        for piece, column in zip(pieces, zip(*(cells for _, cells in chunk), strict=True), strict=True):
-            piece.append(_lines(column))
+        if chunk := [row for row in chunk if (len(row[1]) == width and row[1][-1] != last_name) or fits(*row)]:
+            numbers.append(np.array([number for number, _ in chunk]))
+            for piece, column in zip(pieces, zip(*(cells for _, cells in chunk), strict=True), strict=True):
+                piece.append(_lines(column))
+    faults = tuple(
+        f"{path}, row {number} does not have the table's {width} columns: {listing(cells, 6)}"
+        + f" (and so for {len(wrong) - 1:,} more rows)" * (len(wrong) > 1)
+        for number, cells in wrong[:1]
+    )
     if not numbers:
-        raise McugenError(f"{path} has no rows of data")
-    return ["\n".join(piece) for piece in pieces], np.concatenate(numbers)
+        short = [f"{path}, row {number} does not have the table's {width} columns" for number in skipped[:1]]
+        raise McugenError([*faults, *short, f"{path} has no rows of data"][0])
+    columns = ["\n".join(piece) for piece in pieces]
+    kept = [column for column, name in enumerate(names) if name or columns[column].strip()]
+    return Table(
+        paths=(path,),
+        names=tuple(names[column] for column in kept),
+        columns=tuple(columns[column] for column in kept),
+        rows=np.concatenate(numbers),
+        files=np.zeros(sum(map(len, numbers)), np.int64),
+        skipped=tuple(f"{path}, row {number}" for number in skipped),
+        faults=faults,
+    )
 
 
 def _lines(cells: Sequence[str]) -> str:
@@ -191,7 +224,26 @@ def _lines(cells: Sequence[str]) -> str:
     return text if text.isascii() and " " not in text and "\t" not in text else "\n".join(map(str.strip, cells))
 
 
-def _refuse_summary_row(table: Table) -> None:
-    above, _, last = table.columns[0].rpartition("\n")
-    if above and _SUMMARY.fullmatch(last) and last not in above:
-        raise McugenError(f"{table.place(-1, 0)}: {last!r} marks a summary, not a sample: delete that row")
+def _false_edges(table: Table, ends_whole: bool) -> list[int]:
+    """First and last rows that are no samples: totals, and lines of a capture that were cut inside a cell."""
+    count = len(table.rows)
+    above, *ending = table.columns[0].rsplit("\n", SURE_ROWS)
+    totals = itertools.takewhile(lambda cell: _SUMMARY.fullmatch(cell) and cell not in above, reversed(ending))
+    edges = {count - back for back, _ in enumerate(totals, 1)}
+    if count > SURE_ROWS and not any(table.names):
+        first, *others = table.columns[0].split("\n", 4 * SURE_ROWS)[:-1]
+        if _decimals(others) and "." not in first[1:] and re.fullmatch(r"\.?\d+", first):
+            edges.add(0)
+    if count > SURE_ROWS and not ends_whole:
+        *others, last = table.columns[-1].rsplit("\n", 4 * SURE_ROWS)[1:]
+        is_cut_number = len(last.partition(".")[2]) < _decimals(others)
+        is_cut_word = last not in table.cells(-1)[:-1] and any(cell.startswith(last) for cell in others)
+        if is_cut_number or (is_cut_word and not FIGURE.fullmatch(last)):
+            edges.add(count - 1)
+    return sorted(edges)
+
+
+def _decimals(cells: list[str]) -> int:
+    """How many every one of the cells has, or 0. Only a zero at the end shows that their number is fixed."""
+    counts = {len(match[1]) if (match := _DECIMALS.fullmatch(cell)) else 0 for cell in cells}
+    return counts.pop() if len(counts) == 1 and any(cell.endswith("0") for cell in cells) else 0

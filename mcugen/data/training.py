@@ -3,13 +3,12 @@
 import base64
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace as amended
 
 from mcugen import limits
-from mcugen.data import framing
+from mcugen.data import digests, framing
 from mcugen.data.arrays import IN_MEMORY, samples_pool
 from mcugen.data.dataset import DataOptions, Dataset
 from mcugen.data.fitting import class_indices, first_part, fit_shape
@@ -17,7 +16,7 @@ from mcugen.data.labels import listing
 from mcugen.data.pool import Pool
 from mcugen.data.request import Request
 from mcugen.data.sources import Reader, find_parts
-from mcugen.data.split import hold_out
+from mcugen.data.split import Splitter, is_serial
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
 from mcugen.ir.model import Samples
@@ -26,6 +25,7 @@ from mcugen.ir.reading import Reading
 from mcugen.ir.tensor import shape_text
 
 VALIDATION_SHARE, VALIDATION_SAMPLES = 0.15, 3000  # whichever is less
+MOST_FOR_TEST, MOST_FOR_VALIDATION = 0.5, 0.35  # of a class, where that lets whole recordings be held out
 
 
 def load_dataset(source: PathLike | Samples, options: DataOptions | None = None, seed: int = 0) -> Dataset:
@@ -38,33 +38,49 @@ def load_dataset(source: PathLike | Samples, options: DataOptions | None = None,
     if request.test_data is not None:
         parts["test"] = first_part(find_parts(request.test_data), ("test", "all"), request.test_data)
     pool = _learnable(source, first_part(parts, ("train", "all"), source)(request), request)
-    later = replace(request.like(pool.reading), shape=pool.x.shape[1:])
-    given: dict[str, Samples] = {
-        part: _like(parts[part](later), pool) for part in ("validation", "test") if part in parts
-    }
-    reading = pool.reading | framing.study(pool.x, from_files="image_size" in pool.reading)
-    notes = pool.notes + _column_notes(reading)
-    everything, rest, random = Samples(pool.x, pool.y), np.arange(len(pool.x)), np.random.default_rng(seed)
+    later = replace(request.like(pool.reading), shape=pool.x.shape[1:], classes=pool.names)
+    reading = framing.study(pool.x, pool.reading)
+    notes = [*pool.notes, *_column_notes(pool)]
+    everything, rest = Samples(pool.x, pool.y), np.arange(len(pool.x))
+    ids, trained = digests.identities(pool), digests.record(pool, rest[:0])
+    if enumerated := digests.is_enumerated(pool, ids):
+        notes.append(f"the inputs have only {len(trained):,} combinations, so the test repeats those trained on")
+        ids, trained = rest, trained[:0]
+    given: dict[str, Samples] = {}
+    for part in (part for part in ("validation", "test") if part in parts):
+        other = _like(parts[part](later), pool)
+        notes += [f"in the {part} part, {note}" for note in other.notes if other.kind == "table"]
+        if len(new := np.flatnonzero(~digests.seen(other, trained))) < len(other.x):
+            notes.append(f"left out {len(other.x) - len(new):,} of {len(other.x):,} {part} samples that training has")
+        if len(new):
+            given[part] = Samples(other.x, other.y).take(new)
+            if part == "validation" and not enumerated:
+                trained = np.union1d(trained, digests.record(other, rest[:0]))
+    splitter = Splitter(pool, ids, not enumerated and is_serial(pool), np.random.default_rng(seed))
     if "test" not in given and request.test_share:
-        rest, held = hold_out(pool, rest, request.test_share, random)
+        rest, held = splitter.hold_out(rest, request.test_share, MOST_FOR_TEST)
         given["test"] = everything.take(held)
-        reading |= _test_record(pool, held)
-        if pool.groups and np.ptp(pool.groups[0]) and np.isin(pool.groups[0][held], pool.groups[0][rest]).any():
-            notes += ("there are too few recordings to hold whole ones out, so a new one may score lower",)
+        reading = _with_test_part(reading, pool, held)
+        only_held = np.setdiff1d(digests.record(pool, held[:0]), digests.record(pool, held), assume_unique=True)
+        trained = np.setdiff1d(trained, only_held, assume_unique=True)
+        notes += _split_notes(splitter, rest, held)
     if "validation" not in given and len(rest):
         share = request.validation_share or min(VALIDATION_SHARE, VALIDATION_SAMPLES / len(rest))
-        rest, held = hold_out(pool, rest, share, random)
+        rest, held = splitter.hold_out(rest, share, max(MOST_FOR_VALIDATION, share))
         given["validation"] = everything.take(held)
     train = everything.take(rest)
     _check_enough(source, pool, train, given)
-    takes_bytes = pool.x.dtype == np.uint8
-    record = msgspec.convert(reading, Reading)
-    return Dataset(train, given["validation"], given.get("test"), request.task, pool.names, takes_bytes, record, notes)
+    takes_bytes, reading = pool.x.dtype == np.uint8, amended(reading, trained=trained)
+    return Dataset(
+        train, given["validation"], given.get("test"), request.task, pool.names, takes_bytes, reading, tuple(notes)
+    )
 
 
 def _learnable(source: PathLike, pool: Pool, request: Request) -> Pool:
-    if pool.kind != "table" and (request.window or request.label or request.ignore or request.recording):
-        raise UsageError(f"--window, --label, --ignore and --recording are for tables, and {source} is not one")
+    if pool.kind != "table" and (
+        request.window or request.label or request.ignore or request.keep or request.recording
+    ):
+        raise UsageError(f"--window, --label, --ignore, --keep and --recording are for tables, and {source} is not one")
     if pool.y is None:
         raise McugenError(f"{source} has no labels: put images in a subfolder for each class, or add y to an .npz")
     if request.task == "classification":
@@ -90,7 +106,7 @@ def _channels_last(source: PathLike, x: Array) -> Array:
     return x[:, None] if x.ndim == 1 else x
 
 
-def _like(other: Pool, pool: Pool) -> Samples:
+def _like(other: Pool, pool: Pool) -> Pool:
     """A given validation or test part, in the training part's shape, type and classes."""
     assert pool.y is not None
     x = fit_shape(other, pool.x.shape[1:], channels_first=False)
@@ -98,27 +114,42 @@ def _like(other: Pool, pool: Pool) -> Samples:
         raise McugenError(f"{other.origin(0)} has no labels like those of the training data")
     if pool.x.dtype == np.uint8 and x.dtype != np.uint8:
         raise McugenError(f"{other.origin(0)} holds {x.dtype} values, but the training data holds bytes")
-    return Samples(x.astype(pool.x.dtype, copy=False), class_indices(other, pool.names) if pool.names else other.y)
+    y = class_indices(other, pool.names) if pool.names else other.y
+    return replace(other, x=x.astype(pool.x.dtype, copy=False), y=y)
 
 
-def _test_record(pool: Pool, held: Array) -> dict[str, str]:
-    """What lets `eval`, given the same data again, score only the samples that training never saw."""
+def _with_test_part(reading: Reading, pool: Pool, held: Array) -> Reading:
+    """What lets `eval`, given the same data again, score the very samples that training was tested on."""
     mask = np.zeros(len(pool.x), bool)
     mask[held] = True
-    return {"fingerprint": pool.fingerprint(), "test_mask": base64.b64encode(np.packbits(mask).data).decode()}
+    return amended(reading, fingerprint=pool.fingerprint(), test_mask=base64.b64encode(np.packbits(mask).data).decode())
+
+
+def _split_notes(splitter: Splitter, rest: Array, held: Array) -> list[str]:
+    recordings = splitter.pool.recordings
+    if recordings is None or not np.ptp(recordings):
+        return ["neighbouring rows are alike, as in a log, so whole stretches are held out"] * splitter.serial
+    is_shared = bool(np.isin(recordings[held], recordings[rest]).any())
+    return ["there are too few recordings to hold whole ones out, so a new one may score lower"] * is_shared
 
 
 def _check_enough(source: PathLike, pool: Pool, train: Samples, given: dict[str, Samples]) -> None:
     assert pool.y is not None and train.y is not None
-    remedy = "add data" + ", or use a shorter --window" * (pool.starts is not None)
+    remedy = "add data that differs from these" + ", or use a shorter --window" * (pool.starts is not None)
     if pool.names and (absent := [pool.names[index] for index in np.setdiff1d(pool.y, train.y)]):
         raise McugenError(f"{source} has too little of {listing(absent)} to both train and test on: {remedy}")
     if not all(map(len, (train, *given.values()))):
         raise McugenError(f"{source} has only {len(pool.x)} samples, too few to both train and test on: {remedy}")
 
 
-def _column_notes(reading: dict[str, Any]) -> tuple[str, ...]:
-    if "columns" not in reading:
-        return ()
-    label = listing(reading["label"]) or "the folders' names"
-    return (f"predicting {label} from {listing(reading['columns'])}",)
+def _column_notes(pool: Pool) -> list[str]:
+    reading = pool.reading
+    if not reading.columns:
+        return []
+    label = listing(reading.label) or "the names of the folders or files"
+    notes = [f"predicting {label} from {listing(reading.columns)}"]
+    notes += [f"{name[:40]!r} is a category: {listing(values)}" for name, values in reading.categories.items()]
+    rows = pool.x.reshape(-1, pool.x.shape[-1])
+    if constant := [name for name, spread in zip(reading.inputs, np.ptp(rows, axis=0), strict=True) if not spread]:
+        notes.append(f"{listing(constant)} never changes, so nothing is learnt from it: --ignore leaves it out")
+    return notes

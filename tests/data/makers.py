@@ -16,10 +16,10 @@ def idx_bytes(array):
 
 
 def write_idx(folder, count=40, dot="-", packed=False):
-    """Image i is filled with i, and its label is i % 4."""
+    """Image i is filled with i, or for testing with i + 100, and its label is i % 4."""
     folder.mkdir(exist_ok=True)
-    images = np.arange(count)[:, None, None] * np.ones((6, 5))
-    for part in "train", "t10k":
+    for part, first in ("train", 0), ("t10k", 100):
+        images = np.arange(first, first + count)[:, None, None] * np.ones((6, 5))
         for role, array in (f"images{dot}idx3", images), (f"labels{dot}idx1", np.arange(count) % 4):
             content = gzip.compress(idx_bytes(array)) if packed else idx_bytes(array)
             (folder / f"{part}-{role}-ubyte{'.gz' * packed}").write_bytes(content)

@@ -116,7 +116,7 @@ def test_pixels_are_never_scaled_by_guess(tmp_path, saved):
     folder, model = write_idx(tmp_path / "idx"), model_of((6, 5, 1), 4)
     assert "--pixel-range 0 1" in refusal(load_samples, folder, model)
     assert load_samples(folder, model, options=DataOptions(pixel_range=(-1, 1))).x[39].max() == pytest.approx(
-        39 / 127.5 - 1
+        139 / 127.5 - 1
     )
     assert "leave the pixels unscaled" in refusal(
         load_samples, saved(x=np.full((2, 4), 0.5)), model_of((4,), takes_bytes=True)

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 import mcugen
 from mcugen.data import DataOptions, load_dataset, load_samples
+from mcugen.data.fitting import fit_source
 from tests.data.makers import model_for, model_of, refusal
 
 PIXELS = (np.arange(96).reshape(8, 12) * 2 + 20).astype(np.uint8)
@@ -38,7 +39,7 @@ def test_a_folder_for_each_class(tmp_path, color):
     assert dataset.takes_bytes and np.array_equal(
         dataset.train.x[:, 0, 0, 0], np.array([100, 200, 50])[dataset.train.y]
     )
-    assert "passed over 2 other files" in dataset.notes[-1]
+    assert "passed over 2 other files" in dataset.notes[0]
     assert np.array_equal(load_samples(tmp_path, model_for(dataset)).y, dataset.test.y)
 
 
@@ -97,7 +98,33 @@ def as_alpha(pixels, ink):
 def test_a_digit_of_the_training_size_arrives_exactly(tmp_path, digits, draw):
     model, samples = digits
     draw(samples.x[0, ..., 0]).save(tmp_path / "a.png")
-    assert np.array_equal(load_samples(tmp_path / "a.png", model).x[0], samples.x[0])
+    assert np.array_equal(fit_source(tmp_path / "a.png", model, "all", reframe=True).samples.x[0], samples.x[0])
+
+
+def test_scores_are_those_of_the_bytes_that_a_device_would_get(tmp_path, digits):
+    model, samples = digits
+    for index, (pixels, label) in enumerate(zip(samples.x[..., 0], samples.y, strict=True)):
+        (tmp_path / str(label)).mkdir(exist_ok=True)
+        Image.fromarray(255 - pixels).save(tmp_path / str(label) / f"{index}.png")
+    scored = mcugen.evaluate(model, tmp_path)
+    assert scored.accuracy < 0.3 and "60 of 60 images are dark on light" in scored.notes[0]
+    assert "60 of 60 images inverted" in mcugen.predict(model, tmp_path).notes[0]
+    assert "a light figure on black" in model.reading.input_lines(True)[1]
+    assert "longer side is 20 pixels" in model.reading.input_lines(True)[2]
+
+
+def test_an_imported_model_numbers_its_folders_as_text(tmp_path):
+    for number in range(12):
+        (tmp_path / str(number)).mkdir()
+        Image.new("L", (8, 8), number).save(tmp_path / str(number) / "a.png")
+    samples = load_samples(tmp_path, model_of((8, 8, 1), 12), options=DataOptions(pixel_range=(0, 255)))
+    assert samples.x[samples.y.argsort(), 0, 0, 0].tolist() == [0, 1, 10, 11, 2, 3, 4, 5, 6, 7, 8, 9]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_planes_of_pixels_before_a_flatten_take_images(tmp_path, channels):
+    GREY.save(tmp_path / "a.png")
+    assert np.array_equal(read(tmp_path / "a.png", (channels, 8, 12)), [PIXELS] * channels)
 
 
 def test_photographed_digits_are_read_as_well_as_the_originals(tmp_path, digits):
@@ -115,7 +142,7 @@ def test_thin_strokes_and_blank_pages(tmp_path, digits):
     ImageDraw.Draw(page).ellipse((50, 40, 250, 340), outline="black", width=2)
     page.save(tmp_path / "zero.png")
     assert mcugen.predict(digits[0], tmp_path / "zero.png").classes == ("0",)
-    assert not load_samples(tmp_path / "blank.png", digits[0]).x.any()
+    assert not fit_source(tmp_path / "blank.png", digits[0], "all", reframe=True).samples.x.any()
 
 
 @pytest.mark.parametrize("side", [9000, 60_000])

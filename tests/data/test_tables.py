@@ -11,7 +11,8 @@ from mcugen.data import DataOptions, load_dataset, load_samples
 from tests.data.makers import model_for, model_of, parts, refusal, write
 
 CLASSES = ("idle", "walk fast", "Überlast")
-X = np.array([[round((i - 9) * 1.25, 2), 1000.5 + 37 * i, 950 + 11 * i] for i in range(30)], np.float32)
+STEPS = [0, 1, 29, 3, 17, 5, 26, 12, 20, 9, 23, 2, 15, 7, 28, 21, 4, 11, 6, 19, 14, 27, 22, 8, 18, 10, 25, 13, 24, 16]
+X = np.array([[round((i - 9) * 1.25, 2), 1000.5 + 37 * i, 950 + 11 * i] for i in STEPS], np.float32)
 ROWS = [["temp °C", "pressure", "count", "label"]] + [
     [f"{a:g}", f"{b:g}", f"{c:g}", CLASSES[i % 3]] for i, (a, b, c) in enumerate(X)
 ]
@@ -35,6 +36,7 @@ def grouped(thousands, mark):
 def everything(dataset):
     x, y = (np.concatenate([getattr(part, name) for part in parts(dataset)]) for name in "xy")
     order = np.argsort(x[:, 0])
+    order = order[STEPS] if len(order) == len(STEPS) else order
     return x[order], y[order]
 
 
@@ -70,6 +72,32 @@ SAVED = {
     "dates": joined([[f"2024-03-01T10:00:{i:02}" if i else "timestamp", *row] for i, row in enumerate(ROWS)]),
     "a label in capitals": changed(1, 3, "IDLE"),
     "a decomposed accent": changed(3, 3, unicodedata.normalize("NFD", "Überlast")),
+    "a row of units": joined([ROWS[0], ["°C", "Pa", "", ""], *ROWS[1:]]),
+    "a full row of units": joined([ROWS[0], ["[°C]", "hPa", "1/s", "-"], *ROWS[1:]]),
+    "units in the cells": joined([ROWS[0]] + [[f"{a} °C", f"{b}hPa", c, d] for a, b, c, d in ROWS[1:]]),
+    "totals": CLEAN + "Total,1,2,idle\nAverage,1,2,\n",
+    "comments": "# pump 3\n" + joined(ROWS[:9]) + "# moved, then restarted\n" + joined(ROWS[9:]),
+    "commas and tabs": joined(separator=",\t"),
+    "aligned by spaces": joined([[f"{c:>9}" if " " not in c else f'"{c}"' for c in row] for row in ROWS], " "),
+    "R row names": joined(ROWS[:1]) + joined([[f'"{i}"', *row] for i, row in enumerate(ROWS[1:], 1)]),
+    "R's write.csv2": joined([[f'"{i or ""}"', *row] for i, row in enumerate(ROWS)], ";").replace(".", ","),
+    "ids as text": joined([[f"P-{i * 37:04}" if i else "part", *row] for i, row in enumerate(ROWS)]),
+    "a counter of any name": joined([[str(i + 99) if i else "UDI", *row] for i, row in enumerate(ROWS)]),
+    "shuffled row numbers": joined([[str(i), *row] for i, row in zip(STEPS, ROWS[1:], strict=True)]),
+    "a clock with no name": joined([[f"{i * 0.02:.2f}", *row] for i, row in enumerate(ROWS[1:])]),
+    "the same word in each row": joined([["hall 2" if i else "site", *row] for i, row in enumerate(ROWS)]),
+    "an empty column": joined([["" if i else "remark", *row] for i, row in enumerate(ROWS)]),
+    "the label as a number too": joined([[str((i - 1) % 3) if i else "label_id", *row] for i, row in enumerate(ROWS)]),
+    "a board's start-up": "ets Jul 29 2019 12:21:46\nrst:0x1 (POWERON_RESET),boot:0x13\nStarting...\n" + CLEAN,
+    "a reset": joined(ROWS[:9]) + "1.5,1" + joined(ROWS[:1]) + "IMU ready\n" + joined(ROWS[9:]),
+    "rows before the header": joined([*ROWS[1:4], ROWS[0], *ROWS[4:]]),
+    "a cut first line": "5,idle\n" + joined(ROWS[1:]),
+    "a cut last line": CLEAN + "1.5,10",
+    "a cut last label": CLEAN + "1.5,10,3,wal",
+    "the monitor's time stamps": joined([[f"23:59:{i:02}.120 -> {row[0]}", *row[1:]] for i, row in enumerate(ROWS)]),
+    "time stamps in brackets": joined([[f"[2024-03-01 10:00:{i:02}.1] {r[0]}", *r[1:]] for i, r in enumerate(ROWS)]),
+    "the plotter's pairs": joined([[f"a:{a}", f"b:{b}", f"c:{c}", d] for a, b, c, d in ROWS[1:]]),
+    "pairs among spaces": "".join(f"Temp C: {a} P = {b} n:{c}\t{d}\n" for a, b, c, d in ROWS[1:]),
     "typographic minus": CLEAN.replace("-", "−"),
 }
 
@@ -122,18 +150,10 @@ def test_a_text_file_may_be_separated_by_spaces(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (changed(5, 1, ""), "row 6, column 'pressure': the cell is empty"),
-        (changed(1, 0, "n/a"), "row 2, column 'temp °C': 'n/a' is not a number"),
-        (changed(30, 2, "NaN"), "row 31, column 'count': 'NaN' is not"),
         (changed(7, 2, "1e39"), "row 8, column 'count': '1e39' is not"),
         (changed(7, 2, "1_000"), "'1_000' is not"),
-        (changed(7, 2, '"12,5"'), "row 8, column 'count': '12,5' is not a number with the table's decimal mark '.'"),
-        ("Title\n\n" + changed(5, 1, "#DIV/0!"), "row 8, column 'pressure'"),
         (SAVED["decimal commas"].replace("1037,5", "x"), "row 3, column 'pressure': 'x'"),
-        (changed(1, 1, "").partition("\n")[2], "row 1, column '2': the cell is empty"),
         (changed(1, 1, "error").partition("\n")[2], "row 1, column '2': 'error'"),
-        (changed(4, 3, ""), "row 5, column 'label': the cell is empty"),
-        (changed(4, 3, "NaN"), "row 5, column 'label': 'NaN' stands for a missing value"),
         (changed(4, 3, "idel"), "row 5, column 'label': no other row has the class 'idel'"),
         (changed(4, 0, "1,5"), "row 5 does not have the table's 4 columns: '1', '5', '1111.5'"),
         (changed(4, 0, "1,5").partition("\n")[2], "row 4 does not have the table's 4 columns"),
@@ -141,10 +161,7 @@ def test_a_text_file_may_be_separated_by_spaces(tmp_path):
         (CLEAN + joined(ROWS[1:]) * 8 + "1,5,2,3,idle\n", "row 272 does not have the table's 4 columns"),
         (changed(4, 3, '"idle'), "row 5: unexpected end of data"),
         (changed(0, 1, "count"), "2 columns named 'count'"),
-        (joined([ROWS[0], ["°C", "Pa", "", ""], *ROWS[1:]]), "rows 1 and 2 both hold names or units"),
-        (CLEAN + "Total,1,2,idle\n", "row 32, column 'temp °C': 'Total' marks a summary"),
         (joined([row[:3] for row in ROWS]), "--task regression"),
-        (joined([[row[3], *row] for row in ROWS]).replace("label", "place", 1), "--ignore 'place'"),
         (joined([row[3:] for row in ROWS]), "no input columns"),
         (joined(ROWS[:1]), "no rows of data"),
         (joined(ROWS[:1] + ROWS[1::3]), "only the class 'idle'"),
@@ -154,6 +171,52 @@ def test_a_text_file_may_be_separated_by_spaces(tmp_path):
 )
 def test_a_fault_is_named_by_row_and_column(tmp_path, text, message):
     assert message in refusal(load_dataset, write(tmp_path / "t.csv", text))
+
+
+@pytest.mark.parametrize("cell", ["", "NA", "n/a", "NaN", "nan", "?", "#DIV/0!", "null"])
+@pytest.mark.parametrize("column", [0, 2, 3])
+@pytest.mark.parametrize("row", [1, 30])
+def test_a_row_that_lacks_a_value_is_left_out_and_counted(tmp_path, row, column, cell):
+    dataset = load_dataset(write(tmp_path / "t.csv", changed(row, column, cell)))
+    assert set(everything(dataset)[0][:, 1]) == set(np.delete(X[:, 1], row - 1)) and dataset.classes == CLASSES
+    assert f"left out 1 of 30 rows that lack a value ({ROWS[0][column]!r} in 1)" in dataset.notes[0]
+
+
+def test_one_message_lists_every_problem_and_its_options_mend_them(tmp_path):
+    rows = [list(cells) for cells in ROWS]
+    rows[3][0], rows[5][1], rows[6][1], rows[8][3] = "ERR", "-999", "-999", "idel"
+    message = refusal(load_dataset, path := write(tmp_path / "t.csv", joined(rows)))
+    assert re.search("3 problems.*--missing 'ERR'.*--missing -999.*--missing 'idel'", message)
+    dataset = load_dataset(path, DataOptions(missing=("ERR", "-999", "idel")))
+    assert set(everything(dataset)[0][:, 2]) == set(np.delete(X[:, 2], [2, 4, 5, 7]))
+    assert len(load_samples(path, model_for(dataset), "all")) == 26
+
+
+def test_a_far_value_may_be_a_reading(tmp_path):
+    path = write(tmp_path / "t.csv", changed(5, 1, "9999"))
+    assert everything(load_dataset(path, DataOptions(missing="none")))[0][:, 1].max() == 9999
+
+
+def test_a_column_of_words_is_a_category(tmp_path):
+    rows = [
+        f"{('low', 'High', 'off')[i % 3]},{x},{'TRUE' if i % 5 else 'FALSE'},{i % 2}\n" for i, x in enumerate(X[:, 0])
+    ]
+    dataset = load_dataset(write(tmp_path / "t.csv", "fan,x,door,y\n" + "".join(rows)))
+    assert dataset.reading.input_lines() == [
+        '0: 1 if fan is "High", else 0',
+        '1: 1 if fan is "low", else 0',
+        '2: 1 if fan is "off", else 0',
+        "3: x",
+        '4: 1 if door is "TRUE", 0 if "FALSE"',
+    ]
+    later = write(tmp_path / "new.csv", "door,x,fan\nfalse,2.5,LOW\ntrue,1,turbo\ntrue,3,off\n")
+    assert load_samples(later, model_for(dataset)).x.tolist() == [[0, 1, 0, 2.5, 0], [0, 0, 1, 3, 1]]
+
+
+def test_files_of_one_folder_may_differ_in_their_decimal_mark(tmp_path):
+    write(tmp_path / "1.csv", joined(ROWS[:16]))
+    write(tmp_path / "2.csv", joined(ROWS[:1] + ROWS[16:], ";").replace(".", ","))
+    assert np.array_equal(everything(load_dataset(tmp_path))[0], X)
 
 
 def test_numbers_that_could_be_read_either_way_need_the_decimal_mark(tmp_path):
@@ -188,7 +251,7 @@ def test_regression_with_chosen_and_left_out_columns(tmp_path):
 
 
 def test_a_column_named_like_a_clock_is_kept_if_it_is_a_measurement(tmp_path):
-    text = "time,id,label\n" + "".join(f"{i * 7 % 11},{i % 3},{i % 2}\n" for i in range(20))
+    text = "time,id,label\n" + "".join(f"{i * 7 % 11},{i // 2 % 2},{i % 2}\n" for i in range(20))
     assert load_dataset(write(tmp_path / "t.csv", text)).reading.columns == (
         "time",
         "id",
@@ -256,7 +319,7 @@ def test_a_damaged_table_is_read_or_refused_in_one_line(tmp_path, edits, length)
     try:
         assert np.isfinite(load_dataset(tmp_path / "t.csv").train.x).all()
     except McugenError as error:
-        assert re.fullmatch(r".{10,600}", str(error))
+        assert re.fullmatch(r".{10,1500}", str(error))
 
 
 def test_a_sweep_of_temperatures_is_no_clock(tmp_path):
@@ -281,7 +344,7 @@ def test_decimal_commas_at_any_width(tmp_path, columns, rows):
 
 
 def test_short_rows_under_a_wide_header_are_refused_at_once(tmp_path):
-    path = write(tmp_path / "t.csv", "a," * 5000 + "\n" + "1,2\n" * 100_000)
+    path = write(tmp_path / "t.csv", "a," * 4999 + "a\n" + "1,2\n" * 100_000)
     assert "row 2 does not have the table's 5000 columns" in refusal(load_dataset, path)
 
 
