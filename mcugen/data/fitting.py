@@ -86,12 +86,12 @@ def fit_source(
         raise McugenError(f"{pool.origin(0)} has no label: use `mcugen predict` for unlabelled data")
     kept, notes = _kept(pool, model.reading, part)
     if not len(kept):
-        if labels == "needed":
+        if labels == "needed" and not isinstance(source, Samples):  # whoever passes `dataset.train` means it
             raise McugenError(
                 f"the model was trained on every sample of {pool.origin(0)} onwards, so a score would be too good: "
                 "give other data, or score these anyway with `mcugen eval --all`"
             )
-        kept, notes = np.arange(len(x)), ("the model was trained on all of these samples",)
+        kept, notes = np.arange(len(x)), ("training or validation used every one of these samples",)
     chosen = samples if len(kept) == len(x) else samples.take(kept)
     return Fitted(chosen, lambda index: pool.origin(kept[index]), pool.notes + notes)
 

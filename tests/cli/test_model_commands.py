@@ -57,7 +57,7 @@ def test_eval_needs_labels_and_predict_reads_none(tmp_path, largest):
 
 def test_eval_of_the_training_table_repeats_the_test_score(tmp_path):
     random = np.random.default_rng(0)
-    path = write(tmp_path / "t.csv", "a,label\n" + "".join(f"{random.random():.4f},{i % 2}\n" for i in range(200)))
+    path = write(tmp_path / "t.csv", "a,label\n" + "".join(f"{random.random():.6f},{i % 2}\n" for i in range(200)))
     model = mcugen.train_model("mlp", path, epochs=2)
     result = mcugen.evaluate(model, path)
     assert (result.samples, result.confusion.tolist()) == (30, model.training["test"]["confusion"])
