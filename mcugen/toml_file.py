@@ -10,7 +10,7 @@ import msgspec
 from mcugen.errors import McugenError
 
 
-class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class TomlTable(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A table of a TOML file. A misspelt key is an error."""
 
 

@@ -109,7 +109,8 @@ def epilogue_of(job: Job, rescale: Rescale | None = None, largest_sum: int = 0) 
     else:
         table = job.constant("table", results.astype(result.dtype))
         epilogue = Epilogue(result.dtype, None, source.zero_point - source.low, 0, len(results) - 1, table)
-    return replace(epilogue, rescaler=rescale and rescaler_of(job, rescale, largest_sum, epilogue.keeps_negatives))
+    rescaler = rescaler_of(job, rescale, largest_sum, epilogue.keeps_negatives) if rescale else None
+    return replace(epilogue, rescaler=rescaler)
 
 
 def rescaler_of(job: Job, rescale: Rescale, largest_sum: int, negatives: bool = True) -> Rescaler:
@@ -154,7 +155,7 @@ def _short_form(rescale: Rescale, largest_sum: int) -> tuple[Array, Array] | Non
 
 
 @dataclass(frozen=True)
-class Bounds(Parameters):
+class ClipRange(Parameters):
     low: float | None
     high: float | None
 
@@ -168,7 +169,7 @@ class Piecewise(Parameters):
 def _float_function(target: Target, op: object) -> Routine:
     if isinstance(op, Clip):
         low, high = (None if abs(bound) > np.finfo(np.float32).max else bound for bound in op.bounds)
-        return Routine("clip", Bounds(low, high))
+        return Routine("clip", ClipRange(low, high))
     assert isinstance(op, Activation)
     if op.function == "tanh":
         return Routine("tanh", code_bytes=130, helpers=(FPU,) * target.has("fpu"), symbol="tanh_of")

@@ -115,8 +115,13 @@ class Step:
         return (self.stage.inputs[0] if self.reduces else self.stage.output).rows
 
     @property
+    def may_share(self) -> bool:
+        """Whether its function may pass its constants to a shared body. An AVR finds far ones only by their names."""
+        return self.job.target.has("words") and bool(self.constants)
+
+    @property
     def likeness(self) -> tuple[object, ...]:
-        """Only steps for which this is equal may share the body of a function."""
+        """Equal for all steps that share a body."""
         return self.kernel, *(view.shape for view in (*self.stage.inputs, self.stage.output))
 
     @cached_property

@@ -75,11 +75,9 @@ def _functions(calls: Sequence[Call], context: dict[str, object]) -> list[str]:
 
 
 def _may_share(call: Call) -> bool:
-    """An AVR finds a far constant only by its name."""
-    step, target = call.step, call.step.job.target
+    step = call.step
     entries = -(-step.rows // call.granule) if call.granule else 1
-    is_cheap = entries * target.cycles(FORWARDING) < MOST_FORWARDING * step.cycles
-    return target.has("words") and bool(step.constants) and is_cheap
+    return step.may_share and entries * step.job.target.cycles(FORWARDING) < MOST_FORWARDING * step.cycles
 
 
 def _anonymous(step: Step, text: str) -> str:

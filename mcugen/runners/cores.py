@@ -7,10 +7,10 @@ import unicorn
 from unicorn import arm_const as arm
 from unicorn import riscv_const as riscv
 
-from mcugen.runners.cortex_timing import Block, CortexTiming
+from mcugen.runners.cortex_timing import BasicBlock, CortexTiming
 from mcugen.targets.target import Target
 
-Pricer = Callable[[bytes, int, bytes], Block]
+Pricer = Callable[[bytes, int, bytes], BasicBlock]
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ def _cortex(cpu: Target) -> Core:
     )
 
 
-def _count_riscv_instructions(code: bytes, _address: int, _before: bytes) -> Block:
+def _count_riscv_instructions(code: bytes, _address: int, _before: bytes) -> BasicBlock:
     count = offset = 0
     while offset < len(code):
         offset += 4 if code[offset] & 3 == 3 else 2
         count += 1
-    return Block(count, frozenset(), conditional=False)
+    return BasicBlock(count, frozenset(), conditional=False)
 
 
 def _riscv(cpu: Target) -> Core:

@@ -27,7 +27,7 @@ IT_HIGH_BYTE, IT_REACH = 0xBF, 14  # bytes from an IT to the last instruction th
 
 
 @dataclass(frozen=True)
-class Block:
+class BasicBlock:
     """A run of instructions without a branch."""
 
     cycles: int  # before the penalties for a taken branch and for unaligned accesses
@@ -42,13 +42,13 @@ class CortexTiming:
         self.decoder = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
         self.decoder.detail = True
 
-    def block(self, code: bytes, address: int, before: bytes) -> Block:
+    def block(self, code: bytes, address: int, before: bytes) -> BasicBlock:
         """`before` is the code just below it: a block may start among the instructions that an IT there governs."""
         instructions: Sequence[Instruction] = list(self.decoder.disasm(code, address))
         if sum(instruction.size for instruction in instructions) != len(code):
             raise CodeFaultError(f"runs an unknown instruction near {address:#x}")
         accesses = [each for each in instructions if each.id in LOADS | STORES | WORD_ALIGNED]
-        return Block(
+        return BasicBlock(
             sum(map(self.cycles, instructions, [None, *instructions])),
             frozenset(each.address for each in accesses if each.id in WORD_ALIGNED),
             self.has_it and (IT_HIGH_BYTE in before or any(each.cc != arm.ARM_CC_AL for each in accesses)),

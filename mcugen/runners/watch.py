@@ -6,7 +6,7 @@ from typing import Any
 import unicorn
 from unicorn.arm_const import UC_ARM_REG_CPSR
 
-from mcugen.runners.cortex_timing import IT_REACH, Block
+from mcugen.runners.cortex_timing import IT_REACH, BasicBlock
 from mcugen.runners.machine import FLASH, STACK_BYTES, STACK_TOP, Machine, outside
 from mcugen.runners.runner import CodeFaultError
 
@@ -23,9 +23,9 @@ class Watch:
         self.readable = self.writable = range(0)  # the caller's buffers
         self.cycles: Counter[int | None] = Counter()  # of the last call, by layer
         self._price = self.core.pricer()
-        self._blocks: dict[tuple[int, int], Block] = {}
-        self._visited: dict[tuple[int, int, int | None], Block] = {}
-        self._block = Block(0, frozenset(), conditional=False)
+        self._blocks: dict[tuple[int, int], BasicBlock] = {}
+        self._visited: dict[tuple[int, int, int | None], BasicBlock] = {}
+        self._block = BasicBlock(0, frozenset(), conditional=False)
         self._next, self._first_visit, self._deepest = 0, True, STACK_TOP
         self._ram_end = machine.ram_end
         self._attach()

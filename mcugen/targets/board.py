@@ -10,7 +10,7 @@ from mcugen.errors import McugenError
 from mcugen.files import bundled
 from mcugen.targets.cpus import find_cpu
 from mcugen.targets.target import Target
-from mcugen.toml_file import Table
+from mcugen.toml_file import TomlTable
 
 FIRMWARE = bundled("firmware").absolute()
 
@@ -29,7 +29,7 @@ def built_in_file(name: str) -> Path:
     return FIRMWARE / "boards" / f"{name.lower()}.toml"
 
 
-class Memory(Table, frozen=True, kw_only=True):
+class Memory(TomlTable, frozen=True, kw_only=True):
     """What firmware may use: a boot loader's part is left out."""
 
     flash_start: Address = 0
@@ -38,7 +38,7 @@ class Memory(Table, frozen=True, kw_only=True):
     ram_bytes: Size
 
 
-class Serial(Table, frozen=True, kw_only=True):
+class Serial(TomlTable, frozen=True, kw_only=True):
     baud: Annotated[int, Meta(ge=300, le=4_000_000)] = 115_200
     pins: Text = "not stated"
     adapter: bool = False  # whether the pins need a USB serial adapter
@@ -46,7 +46,7 @@ class Serial(Table, frozen=True, kw_only=True):
     boot_seconds: Annotated[float, Meta(ge=0, le=60)] = 0  # how long a boot loader listens once the port is opened
 
 
-class Programmer(Table, frozen=True, kw_only=True):
+class Programmer(TomlTable, frozen=True, kw_only=True):
     """A command that runs beside firmware.hex, .bin and .elf. It may use {chip}, {port}, {probe} and {folder}."""
 
     command: Annotated[tuple[Text, ...], Meta(min_length=1)]
@@ -59,14 +59,14 @@ class Programmer(Table, frozen=True, kw_only=True):
         return any("{port}" in argument for argument in self.command)
 
 
-class Emulator(Table, frozen=True, kw_only=True):
+class BoardEmulator(TomlTable, frozen=True, kw_only=True):
     program: Literal["simavr", "qemu-system-arm", "qemu-system-riscv32"]
     machine: Word = "none"  # for QEMU
     uart: Annotated[int, Meta(ge=0, lt=8)] = 0  # which of QEMU's serial ports
     ram_bytes: Size | None = None  # where it differs from the board's
 
 
-class Board(Table, frozen=True, kw_only=True):
+class Board(TomlTable, frozen=True, kw_only=True):
     file: Path  # where it was read; not a key
     title: Text = "a board of your own"
     cpu: Word
@@ -79,7 +79,7 @@ class Board(Table, frozen=True, kw_only=True):
     memory: Memory
     serial: Serial = Serial()
     programmer: Programmer | None = None
-    emulator: Emulator | None = None
+    emulator: BoardEmulator | None = None
 
     @property
     def name(self) -> str:

@@ -7,12 +7,12 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import astuple
 
-from mcugen.toml_file import Table
+from mcugen.toml_file import TomlTable
 
 CODE_BYTES_PER_CYCLE = 3  # that an unrolled loop runs through
 
 
-class Work(Table, frozen=True, kw_only=True):
+class Work(TomlTable, frozen=True, kw_only=True):
     """Counts of operations, which add and scale: `8 * Work(mac=1, load=1) + Work(branch=1)`.
 
     As a CPU's timings, each field is the cycles that one such operation takes.
@@ -52,7 +52,7 @@ class Cost:
     reused_bytes: int = 0  # of those, how many it goes through before it reads the same again
 
 
-class Flash(Table, frozen=True, kw_only=True):
+class Flash(TomlTable, frozen=True, kw_only=True):
     """How a chip reads its flash."""
 
     line_bytes: Annotated[int, Meta(ge=1)]  # of one read

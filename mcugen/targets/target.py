@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import msgspec
 
 from mcugen.targets.cost import Cost, Flash, Work
-from mcugen.toml_file import Table
+from mcugen.toml_file import TomlTable
 
 Isa = Literal["c", "thumb1", "thumb2", "riscv", "avr"]  # "c": any that has a compiler
 Feature = Literal[
@@ -21,7 +21,7 @@ Feature = Literal[
 FEATURES = frozenset(get_args(Feature))
 
 
-class CodeSize(Table, frozen=True, kw_only=True):
+class CodeSize(TomlTable, frozen=True, kw_only=True):
     density: float = 1  # bytes for each byte of Thumb-2, in which kernels estimate
     soft_float_bytes: int = 0  # from libgcc, for a float model
     conversion_bytes: int = 0  # the part of it that converts an integer model's input and output
@@ -29,7 +29,7 @@ class CodeSize(Table, frozen=True, kw_only=True):
     spill_bytes: int = 0  # of stack beyond Thumb-2's, for want of registers or for libgcc's floats
 
 
-class Emulation(Table, frozen=True, kw_only=True):
+class Emulation(TomlTable, frozen=True, kw_only=True):
     core: str = ""  # Unicorn's UC_CPU_ name
     unit: Literal["cycles", "instructions"] = "cycles"
     exact: bool = False
@@ -37,7 +37,7 @@ class Emulation(Table, frozen=True, kw_only=True):
     instructions: dict[str, int] = msgspec.field(default_factory=dict)  # cycles by mnemonics, where they are unusual
 
 
-class Target(Table, frozen=True, kw_only=True):
+class Target(TomlTable, frozen=True, kw_only=True):
     name: str  # the file's stem; not a key
     aliases: tuple[str, ...] = ()  # other names that get this CPU's code
     isa: Isa

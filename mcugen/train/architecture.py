@@ -11,7 +11,7 @@ from msgspec import Meta
 from mcugen import limits
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
-from mcugen.toml_file import Table, explain, read_toml
+from mcugen.toml_file import TomlTable, explain, read_toml
 from mcugen.train.recipe import Count, Recipe, Share
 
 PRESETS = Path(__file__).parent / "presets"
@@ -23,7 +23,7 @@ Function = Literal["relu", "relu6", "leaky_relu", "tanh", "sigmoid", "hard_swish
 Scaling = Literal["standard", "unit", "symmetric", "none"]
 
 
-class Layer(Table, frozen=True, kw_only=True, tag_field="type"):
+class LayerSpec(TomlTable, frozen=True, kw_only=True, tag_field="type"):
     name: Annotated[str, Meta(min_length=1)] | None = None
     input: str | None = None  # by default the layer before
     activation: Function | None = None
@@ -33,7 +33,7 @@ class Layer(Table, frozen=True, kw_only=True, tag_field="type"):
         return str(self.__struct_config__.tag)
 
 
-class Weighted(Layer, frozen=True, kw_only=True):
+class Weighted(LayerSpec, frozen=True, kw_only=True):
     bits: Bits | None = None
 
 
@@ -58,38 +58,38 @@ class DepthwiseLayer(Sliding, frozen=True, kw_only=True, tag="depthwise"):
     multiplier: Count = 1
 
 
-class Pool(Layer, frozen=True, kw_only=True):
+class PoolLayer(LayerSpec, frozen=True, kw_only=True):
     size: Size | Literal["global"] = 2
     stride: Size | None = None  # by default the size
     padding: Literal["valid", "same"] = "valid"
 
 
-class MaxPoolLayer(Pool, frozen=True, tag="max_pool"):
+class MaxPoolLayer(PoolLayer, frozen=True, tag="max_pool"):
     pass
 
 
-class AveragePoolLayer(Pool, frozen=True, kw_only=True, tag="average_pool"):
+class AveragePoolLayer(PoolLayer, frozen=True, kw_only=True, tag="average_pool"):
     trained: bool = False  # a weight and a bias for each map, as in LeNet-5
 
 
-class PadLayer(Layer, frozen=True, kw_only=True, tag="pad"):
+class PadLayer(LayerSpec, frozen=True, kw_only=True, tag="pad"):
     size: Size
     value: float = 0.0
 
 
-class DropoutLayer(Layer, frozen=True, kw_only=True, tag="dropout"):
+class DropoutLayer(LayerSpec, frozen=True, kw_only=True, tag="dropout"):
     rate: Share
 
 
-class BatchNormLayer(Layer, frozen=True, tag="batch_norm"):
+class BatchNormLayer(LayerSpec, frozen=True, tag="batch_norm"):
     pass
 
 
-class AddLayer(Layer, frozen=True, kw_only=True, tag="add"):
+class AddLayer(LayerSpec, frozen=True, kw_only=True, tag="add"):
     other: str = msgspec.field(name="with")
 
 
-class ActivationLayer(Layer, frozen=True, kw_only=True, tag="activation"):
+class ActivationLayer(LayerSpec, frozen=True, kw_only=True, tag="activation"):
     activation: Function
 
 
@@ -108,7 +108,7 @@ AnyLayer = (
 LAYER_TYPES = [layer.__struct_config__.tag for layer in get_args(AnyLayer)]
 
 
-class _File(Table, frozen=True, kw_only=True):
+class _File(TomlTable, frozen=True, kw_only=True):
     layers: Annotated[list[dict[str, Any]], Meta(min_length=1, max_length=limits.GRAPH_NODES)]
     image_size: tuple[Count, Count] | None = None
     scaling: Scaling | None = None
@@ -118,7 +118,7 @@ class _File(Table, frozen=True, kw_only=True):
 @dataclass(frozen=True)
 class Architecture:
     name: str
-    layers: tuple[Layer, ...]
+    layers: tuple[LayerSpec, ...]
     image_size: tuple[int, int] | None  # height and width
     scaling: Scaling | None  # None: `unit` for bytes, `standard` for the rest
     recipe: Recipe
@@ -168,13 +168,13 @@ def read_architecture(source: PathLike) -> Architecture:
     return Architecture(path.stem, layers, found.image_size, found.scaling, found.training)
 
 
-def _layer(number: int, table: dict[str, Any]) -> Layer:
+def _layer(number: int, table: dict[str, Any]) -> LayerSpec:
     label = f"layer {table.get('name', number)!r}"
     if table.get("type") not in LAYER_TYPES:
         found = f"the unknown type {table['type']!r}" if "type" in table else "no type"
         raise McugenError(f"{label} has {found}; the types are {', '.join(LAYER_TYPES)}")
     try:
-        layer: Layer = msgspec.convert(table, AnyLayer)
+        layer: LayerSpec = msgspec.convert(table, AnyLayer)
     except msgspec.ValidationError as error:
         raise McugenError(f"{label} ({table['type']}): {explain(error)}") from error
     return layer

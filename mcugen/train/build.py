@@ -65,7 +65,7 @@ class _Builder:
     def shape(self) -> Shape:
         return self.shapes[self.tip]
 
-    def add_layer(self, name: str, layer: spec.Layer, is_last: bool) -> None:
+    def add_layer(self, name: str, layer: spec.LayerSpec, is_last: bool) -> None:
         if name in self.results:
             raise McugenError("its name is taken")
         if layer.input is not None:
@@ -85,7 +85,7 @@ class _Builder:
             self._add(own_name, ACTIVATIONS[layer.activation])
         self.results[name] = self.tip
 
-    def _add_body(self, name: str, layer: spec.Layer) -> None:
+    def _add_body(self, name: str, layer: spec.LayerSpec) -> None:
         match layer:
             case spec.DenseLayer():
                 self._flatten(f"{name}_flatten")
@@ -142,7 +142,7 @@ class _Builder:
     def _padded(self, window: ops.Window, padding: str) -> ops.Window:
         return window.padded_same(self.shape) if padding == "same" else window
 
-    def _pool_window(self, layer: spec.Pool) -> ops.Window:
+    def _pool_window(self, layer: spec.PoolLayer) -> ops.Window:
         window = ops.Window(self._pair(layer.size), self._pair(layer.stride or layer.size))
         return self._padded(window, layer.padding)
 

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from mcugen import limits
 from mcugen.errors import UsageError
-from mcugen.toml_file import Table, explain
+from mcugen.toml_file import TomlTable, explain
 
 Count = Annotated[int, Meta(ge=1, le=1 << 20)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
@@ -22,7 +22,7 @@ WARM_UP = 0.05  # the share of a cosine or linear schedule in which the rate ris
 MOST_ADDED_EPOCHS = 300
 
 
-class Augment(Table, frozen=True, kw_only=True):
+class Augment(TomlTable, frozen=True, kw_only=True):
     """Random changes to training images, each up to the given amount either way."""
 
     shift: Share = 0.0  # of the width and height
@@ -33,7 +33,7 @@ class Augment(Table, frozen=True, kw_only=True):
     fade: Share = 0.0  # the last share of the run, which sees the images as they are
 
 
-class Recipe(Table, frozen=True, kw_only=True):
+class Recipe(TomlTable, frozen=True, kw_only=True):
     epochs: Annotated[int, Meta(ge=1, le=limits.EPOCHS)] = 20
     min_steps: Annotated[int, Meta(ge=0)] = 2000  # a small data set gets more epochs, to reach this many batches
     batch_size: Count = 64

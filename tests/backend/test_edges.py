@@ -9,7 +9,7 @@ from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant, Rescale
 from mcugen.ir.ops import Conv, Dense, MaxPool, Window
 from mcugen.runners.probes import probe_inputs
-from tests.backend.test_kernels import RELU, TABLE, kernels_of, prefer
+from tests.backend.test_kernels import RELU, cpus_of, kernels_of, prefer
 from tests.graphs import Builder
 from tests.support import assert_exact, generate
 
@@ -94,7 +94,7 @@ def test_large_layers(monkeypatch, case):
     name, shape, build = LARGE[case]
     prefer(monkeypatch, name)
     graph = build(Builder(shape, seed=1)).graph()
-    for cpu in {"cortex-m0", "cortex-m4"} & set(TABLE[name].cpus):
+    for cpu in {"cortex-m0", "cortex-m4"} & set(cpus_of(name)):
         inputs = np.random.default_rng(0).integers(-128, 128, (2, *shape), np.int8)
         assert set(kernels_of(assert_exact(graph, cpu, on=["emulator"], inputs=inputs, trace=False))) == {name}
 

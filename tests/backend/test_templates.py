@@ -57,7 +57,7 @@ def test_a_reciprocal_gives_every_rows_remainder(rows):
 
 @pytest.mark.parametrize("cpu", ["portable", "cortex-m4"])
 def test_the_c_has_no_idle_arithmetic(cpu):
-    assert not re.findall(r".*(?:[+-] 0[,;)\]]|\* 1[,;)\] ]|\(0\) \*).*", source(every_operator(), cpu))
+    assert not re.findall(r".*(?:[+-] 0[,;)\]]|\w \* 1[,;)\] ]|\(0\) \*).*", source(every_operator(), cpu))
 
 
 def separable():

@@ -26,7 +26,7 @@ class Blend(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Binary(Parameters):
+class Combination(Parameters):
     sign: str
     loops: list[Loop] | None  # None: row by row, as neither input is broadcast or constant
     epilogue: Epilogue
@@ -46,22 +46,22 @@ def offer(job: Job) -> Iterator[Step]:
     yield Step(job, "binary", op.kind, parameters, cost, 130, 48, helpers, reach=EACH_ROW if by_rows else None)
 
 
-def _parameters(job: Job, loops: list[Loop] | None) -> Binary:
+def _parameters(job: Job, loops: list[Loop] | None) -> Combination:
     op, inputs, quant = job.stage.op, job.stage.inputs, job.stage.quant
     assert isinstance(op, Add | Multiply)
     sign, plain = "*" if isinstance(op, Multiply) else "-" if op.subtract else "+", epilogue_of(job)
     if not quant:
-        return Binary(sign, loops, plain)
+        return Combination(sign, loops, plain)
     quants = [view.quant for view in inputs if view.quant]
     reach = [max(map(abs, view.centered_range)) for view in inputs]
     if isinstance(op, Multiply):
         epilogue = epilogue_of(job, op.rescale(quants, quant), largest := reach[0] * reach[1])
-        return Binary(sign, loops, epilogue, "int32" if largest < INT32_LIMIT else "int64")
+        return Combination(sign, loops, epilogue, "int32" if largest < INT32_LIMIT else "int64")
     if blend := _blend(job, op, quants, quant, plain):
-        return Binary(sign, loops, plain, blend=blend)
+        return Combination(sign, loops, plain, blend=blend)
     headroom, *to_common, to_result = op.rescales(quants, quant)
     terms = tuple(rescaler_of(job, to_common[side], reach[side] << headroom) for side in (0, 1))
-    return Binary(sign, loops, epilogue_of(job, to_result, max(reach) << headroom), terms=terms, headroom=headroom)
+    return Combination(sign, loops, epilogue_of(job, to_result, max(reach) << headroom), terms=terms, headroom=headroom)
 
 
 def _blend(job: Job, op: Add, quants: list[Quant], result: Quant, epilogue: Epilogue) -> Blend | None:

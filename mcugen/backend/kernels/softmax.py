@@ -29,7 +29,7 @@ class IntegerSoftmax(Parameters):
     powers: Storage  # e^-distance, with 31 fraction bits; for int16, of each digit of the distance
     digit_bits: int
     sum_shift: int  # bits that each power loses, so that their sum fits
-    steps: tuple[int, int] | None  # of the result in 1, as a factor and a power of two
+    steps: tuple[int | None, int] | None  # of the result in 1, as any factor and a power of two
     terms: LogTerms | None  # in their place, for the logarithms
 
 

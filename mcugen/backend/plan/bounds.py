@@ -3,12 +3,14 @@
 benchmarks/footprints.py holds these against real links and stacks at -O2 and -Os.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from mcugen.backend.plan import avr_footprint, footprint
 from mcugen.backend.plan.schedule import Pipeline
+from mcugen.backend.step import Step
 from mcugen.backend.storage import View
 from mcugen.ir.graph import Graph
 from mcugen.targets.cpus import CPUS
@@ -19,6 +21,7 @@ INTEGER_API_BYTES, FLOAT_API_BYTES, SCALING_BYTES, CLASS_NAME_BYTES = 330, 160, 
 AVR_GROWTH = 2.1  # of those, where a float takes four registers
 CLASSIFY_STACK, CONVERSION_STACK = 16, 96
 AVR_CONVERSION_STACK = 48
+SHARING_STACK = 48  # a layer's own frame, and the addresses of its constants, where it calls a shared body
 HOLDING_STACK = 16  # more registers to save, where `classify` holds the output
 UNTUNED_STACK = 48  # the steps of untuned code count on more registers than some CPUs have
 LARGEST_AVR = (256 << 10, 16 << 10)  # bytes of flash and of RAM
@@ -78,6 +81,11 @@ def class_names_ram(classes: Sequence[str], chip: Target) -> int:
     return _class_names_bytes(classes, chip) if chip.isa == "avr" else 0
 
 
+def _sharing_stack(steps: list[Step]) -> int:
+    alike = Counter(step.likeness for step in steps if step.may_share)
+    return max(step.stack + SHARING_STACK * (alike[step.likeness] > 1) for step in steps) - max(s.stack for s in steps)
+
+
 def bounds(pipelines: list[Pipeline], functions: PublicFunctions, constant_bytes: int, workspace_bytes: int) -> Bounds:
     """Code that is tuned for no CPU gets the most that any takes, of those that can hold it."""
     steps = [step for pipeline in pipelines for step in pipeline.steps]
@@ -93,7 +101,7 @@ def bounds(pipelines: list[Pipeline], functions: PublicFunctions, constant_bytes
         else:
             code, stack = (
                 footprint.word_code_bytes(steps, pipelines, chip, CODE_MARGIN),
-                footprint.stack_bytes(pipelines),
+                footprint.stack_bytes(pipelines) + _sharing_stack(steps),
             )
         stack += 0 if target.is_tuned else UNTUNED_STACK
         added = functions.on(chip)

@@ -6,10 +6,10 @@ from mcugen.errors import McugenError, UsageError
 from mcugen.runners import simavr
 from mcugen.runners.board.firmware import BIN, ELF, Firmware
 from mcugen.runners.board.links import Link, process_link
-from mcugen.targets.board import Board, Emulator
+from mcugen.targets.board import Board, BoardEmulator
 
 
-def emulator_of(board: Board) -> Emulator:
+def emulator_of(board: Board) -> BoardEmulator:
     if not board.emulator:
         raise UsageError(f"{board.name} has no emulator: `mcugen boards` shows which boards have one")
     return board.emulator
