@@ -1,0 +1,195 @@
+"""The public C functions of a model: the one list from which the header, the harnesses and the checks follow.
+
+To add one, give it an entry in `Interface.of` and a template in templates/public/.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from mcugen.backend.manifest import Plan
+from mcugen.ir.graph import InputScaling, OutputScaling
+from mcugen.ir.model import Model
+from mcugen.ir.numerics import Array
+from mcugen.ir.tensor import Tensor, join_rows
+
+Role = Literal[
+    "read",  # a pointer to values that the function may not change
+    "written",  # a pointer to values that it fills in
+    "workspace",  # a pointer to memory that holds nothing between calls
+    "state",  # a pointer to memory that it keeps from call to call
+    "number",  # passed or returned by value
+    "text",  # a returned string
+]
+
+
+@dataclass(frozen=True)
+class Value:
+    """A parameter, or what a function returns."""
+
+    name: str
+    role: Role
+    c_type: str  # of an element, or of the whole workspace or state
+    dtype: str
+    count: int = 1
+
+    @property
+    def itemsize(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+    @property
+    def bytes(self) -> int:
+        return self.count * self.itemsize
+
+    @property
+    def passed_as(self) -> str:
+        """The C type in a prototype, ready for a name to follow."""
+        return f"{'const ' * (self.role in ('read', 'text'))}{self.c_type} {'*' * (self.role != 'number')}"
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """One of the model's inputs or outputs."""
+
+    side: Literal["input", "output"]
+    number: str  # "" where its side has no other
+    title: str  # its name in the model's file
+    tensor: Tensor
+    scaling: InputScaling | OutputScaling | None
+    prefix: str
+
+    @property
+    def name(self) -> str:
+        return self.side + self.number
+
+    @property
+    def size_macro(self) -> str:
+        return f"{self.prefix}_{self.name}_SIZE".upper()
+
+    @property
+    def c_type(self) -> str:
+        return f"{self.prefix}_{self.name}_t"
+
+    def stored(self, role: Role) -> Value:
+        return Value(self.name, role, self.c_type, self.tensor.dtype, self.tensor.size)
+
+    def natural(self, role: Role) -> Value:
+        return Value("values", role, "float", "float32", self.tensor.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    kind: str  # names its template
+    prefix: str
+    parameters: tuple[Value, ...] = ()
+    returns: Value | None = None
+    port: Port | None = None  # the one that it converts
+    reentrant: bool = True  # it writes no static memory
+
+    @property
+    def name(self) -> str:
+        return self.kind + (self.port.number if self.port else "")
+
+    @property
+    def symbol(self) -> str:
+        return f"{self.prefix}_{self.name}"
+
+    @property
+    def arguments(self) -> list[Value]:
+        """What the caller gives it."""
+        return [value for value in self.parameters if value.role in ("read", "number")]
+
+    @property
+    def results(self) -> list[Value]:
+        """What the caller gets back."""
+        written = [value for value in self.parameters if value.role == "written"]
+        return [*written, self.returns] if self.returns else written
+
+
+@dataclass(frozen=True, eq=False)
+class Interface:
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    workspace: Value
+    state: Value | None
+    functions: dict[str, Function]  # by name, in the header's order
+
+    @classmethod
+    def of(cls, model: Model, prefix: str, plan: Plan) -> Self:
+        graph = model.graph
+        sources = tuple(
+            Port("input", number, each.name, each, each.scaling, prefix)
+            for number, each in zip(_numbers(graph.inputs), graph.inputs, strict=True)
+        )
+        results = tuple(
+            Port("output", number, each.name, graph.tensors[each.tensor], each.scaling, prefix)
+            for number, each in zip(_numbers(graph.outputs), graph.outputs, strict=True)
+        )
+        inputs, outputs = tuple(p.stored("read") for p in sources), tuple(p.stored("written") for p in results)
+        workspace = Value("workspace", "workspace", f"{prefix}_workspace_t", "uint8", plan.workspace_bytes)
+        state = (Value("state", "state", f"{prefix}_state_t", "uint8", plan.state_bytes),) if graph.states else ()
+        index, real = Value("index", "number", "int", "int32"), Value("value", "number", "float", "float32")
+
+        def functions() -> Iterator[Function]:
+            yield Function("calc", prefix, (*inputs, *outputs), reentrant=False)
+            yield Function("calc_r", prefix, (*inputs, *outputs, workspace, *state))
+            if state:
+                yield Function("reset", prefix, reentrant=False)
+                yield Function("reset_r", prefix, state)
+            if len(outputs) == 1:
+                yield Function("classify", prefix, inputs, replace(index, name="class"), reentrant=False)
+            for port in sources:
+                yield Function("quantize_input", prefix, (port.natural("read"), port.stored("written")), port=port)
+                yield Function("quantize_value", prefix, (real, index), replace(port.stored("number"), count=1), port)
+            for port in results:
+                yield Function("dequantize_output", prefix, (port.stored("read"), port.natural("written")), port=port)
+            if model.classes:
+                room = max(len(name.encode(errors="replace")) for name in model.classes) + 1  # shows one too long
+                yield Function("class_name", prefix, (index,), Value("name", "text", "char", "uint8", room))
+
+        return cls(sources, results, workspace, next(iter(state), None), {each.name: each for each in functions()})
+
+    def only(self, names: Collection[str]) -> Self:
+        """For C that an earlier mcugen wrote."""
+        return replace(self, functions={name: each for name, each in self.functions.items() if name in names})
+
+    @property
+    def calc(self) -> Function:
+        return self.functions["calc"]
+
+    @property
+    def ports(self) -> tuple[Port, ...]:
+        return self.inputs + self.outputs
+
+    @property
+    def port_bytes(self) -> int:
+        """Of the caller's inputs and outputs."""
+        return sum(port.tensor.bytes for port in self.ports)
+
+    @property
+    def macros(self) -> list[tuple[str, int, str]]:
+        """The header's sizes: each one's name, value and unit."""
+        memories = [self.workspace, *([self.state] if self.state else [])]
+        return [(port.size_macro, port.tensor.size, "elements") for port in self.ports] + [
+            (f"{self.calc.prefix}_{memory.name}_SIZE".upper(), memory.bytes, "bytes") for memory in memories
+        ]
+
+
+def _numbers(side: Sequence[object]) -> list[str]:
+    return [str(number) for number in range(len(side))] if len(side) > 1 else [""]
+
+
+def pack(values: Sequence[Value], rows: Array) -> list[bytes]:
+    """Each joined row of numbers as the values' bytes, one after the other."""
+    ends = np.cumsum([value.count for value in values])
+    parts = zip(np.split(rows.reshape(len(rows), ends[-1]), ends[:-1], axis=1), values, strict=True)
+    packed = np.hstack([np.ascontiguousarray(part, value.dtype).view(np.uint8) for part, value in parts])
+    return [row.tobytes() for row in packed]
+
+
+def unpack(values: Sequence[Value], packed: Sequence[bytes]) -> Array:
+    """The inverse of `pack`, in flat rows."""
+    records = np.frombuffer(b"".join(packed), [(str(at), v.dtype, (v.count,)) for at, v in enumerate(values)])
+    return join_rows([np.array(records[str(at)]) for at in range(len(values))])
