@@ -1,10 +1,11 @@
 /* Runs the stored samples at reset and prints the verdict, then answers requests on the UART.
  *
  * A frame is FLAG, the escaped bytes and their CRC-32, FLAG. Numbers are little-endian, as all these CPUs are.
- *   request: kind, tag[4], and for INFER the input
+ *   request: kind, tag[4], and for CALC and CLASSIFY the inputs
  *   reply:   kind in lower case, tag[4], hash[8], stack bytes never used, then
  *            for HELLO: clock in Hz, samples stored, samples passed, the board's name
- *            for INFER: cycles, class, output
+ *            for CALC: cycles, outputs; for CLASSIFY: the class; for RESET, or for a call before any: nothing
+ * A request calls the model once. model.h gives the model's buffers and functions, and their letters.
  */
 #include <stddef.h>
 
@@ -12,7 +13,7 @@
 #include "port.h"
 
 enum { FLAG = 0x7e, ESCAPE = 0x7d, FLIP = 0x20, PAINT = 0xc5 };
-enum { HELLO = 'H', INFER = 'I', DAMAGED = 'D', LOWER_CASE = 0x20 };
+enum { HELLO = 'H', DAMAGED = 'D', LOWER_CASE = 0x20 };
 #define CRC_POLYNOMIAL 0xedb88320
 #define CRC_RESIDUE 0xdebb20e3 /* of any bytes followed by their own CRC */
 
@@ -33,13 +34,11 @@ enum { HELLO = 'H', INFER = 'I', DAMAGED = 'D', LOWER_CASE = 0x20 };
 
 extern volatile uint8_t stack_bottom[];
 
-static model_input_t input[MODEL_INPUT_SIZE];
-static model_output_t output[MODEL_OUTPUT_SIZE];
 static uint8_t header[5]; /* the request's kind and tag */
 static uint32_t crc;
 
-/* A sample is an input, then for each output its lowest and highest right value. */
-#define SAMPLE_BYTES (sizeof input + 2 * sizeof output)
+/* A sample is the inputs, then for each element of the outputs its lowest and highest right value. */
+#define SAMPLE_BYTES (INPUT_BYTES + 2 * OUTPUT_BYTES)
 #define AT(member) offsetof(struct stored, member)
 
 static const struct stored {
@@ -107,31 +106,36 @@ static size_t unused_stack(void)
 static uint32_t timed_calc(void)
 {
     port_timer_start();
-    model_calc(input, output);
+    MODEL_CALC();
     return port_timer_stop();
 }
 
-static uint8_t output_is_right(size_t offset)
-{
-    for (size_t index = 0; index < MODEL_OUTPUT_SIZE; index++) {
-        model_output_t range[2];
-        load(range, offset + index * sizeof range, sizeof range);
-        if (!(range[0] <= output[index] && output[index] <= range[1]))
-            return 0;
+#define CHECK_OUTPUT(type, values)                                              \
+    for (size_t index = 0; index < sizeof values / sizeof(type); index++) {     \
+        type range[2];                                                          \
+        load(range, offset, sizeof range);                                      \
+        offset += sizeof range;                                                 \
+        if (!(range[0] <= values[index] && values[index] <= range[1]))          \
+            return 0;                                                           \
     }
+
+static uint8_t outputs_are_right(size_t offset)
+{
+    MODEL_OUTPUTS(CHECK_OUTPUT)
     return 1;
 }
 
-/* Gives the number of samples that passed. */
+/* Gives the number of samples that passed. For a model with state they are its first calls, with no reset. */
 static uint8_t self_test(uint32_t clock_hz)
 {
     uint32_t cycles = 0;
     uint8_t passed = 0;
     print(AT(title));
     for (size_t at = AT(samples); at != AT(samples) + SAMPLE_COUNT * SAMPLE_BYTES; at += SAMPLE_BYTES) {
-        load(input, at, sizeof input);
+        for (size_t index = 0; index < INPUT_BYTES; index++)
+            *input_byte(index) = stored_byte(at + index);
         cycles = timed_calc();
-        passed += output_is_right(at + sizeof input);
+        passed += outputs_are_right(at + INPUT_BYTES);
     }
     if (SAMPLE_COUNT) {
         print(passed == SAMPLE_COUNT ? AT(verdict[1]) : AT(verdict[0]));
@@ -158,7 +162,7 @@ static void add_to_crc(uint8_t byte)
     crc = sum;
 }
 
-/* Wait for a frame and give its kind. The input goes straight to its buffer: a small chip has no room for a copy. */
+/* Wait for a frame and give its kind. Inputs go straight to their buffers: a small chip has no room for a copy. */
 static uint8_t receive(void)
 {
     size_t count = 0;
@@ -171,12 +175,12 @@ static uint8_t receive(void)
         add_to_crc(byte);
         if (count < sizeof header)
             header[count] = byte;
-        else if (count - sizeof header < sizeof input)
-            ((uint8_t *)input)[count - sizeof header] = byte;
+        else if (count - sizeof header < INPUT_BYTES)
+            *input_byte(count - sizeof header) = byte;
         if (count != SIZE_MAX)
             count++;
     }
-    const size_t expected = sizeof header + sizeof crc + (header[0] == INFER ? sizeof input : 0);
+    const size_t expected = sizeof header + sizeof crc + (header[0] == CALC || header[0] == CLASSIFY ? INPUT_BYTES : 0);
     return crc == CRC_RESIDUE && count == expected ? header[0] : DAMAGED;
 }
 
@@ -188,12 +192,6 @@ static void send_byte(uint8_t byte)
         byte ^= FLIP;
     }
     port_write(byte);
-}
-
-static void send(const void *bytes, size_t count)
-{
-    for (const uint8_t *next = bytes; count--;)
-        send_byte(*next++);
 }
 
 static void send_stored(size_t offset, uint8_t count)
@@ -208,29 +206,45 @@ static __attribute__((noinline)) void send_number(uint32_t number)
         send_byte((uint8_t)number);
 }
 
+/* The host repeats a request whose reply it missed, and that must not advance the state again. */
+static uint8_t is_repeated(void)
+{
+    static uint8_t last[sizeof header];
+    uint8_t same = 1;
+    for (uint8_t index = 0; index < sizeof header; index++) {
+        same &= last[index] == header[index];
+        last[index] = header[index];
+    }
+    return same;
+}
+
 int main(void)
 {
     paint_stack();
     const uint32_t clock_hz = port_start();
     const uint8_t passed = self_test(clock_hz);
+    uint8_t state_is_known = !MODEL_KEEPS_STATE; /* until a RESET, so that the host notices a restart */
+    uint32_t result = 0;                         /* cycles or a class */
     for (;;) {
         const uint8_t kind = receive();
-        uint32_t cycles = 0;
-        int class_index = 0;
-        if (kind == INFER) {
-            class_index = model_classify(input);
-            cycles = timed_calc();
+        const uint8_t is_call = kind == CALC || kind == CLASSIFY;
+        if (MODEL_KEEPS_STATE && kind == RESET) {
+            (void)MODEL_RESET();
+            state_is_known = 1;
         }
+        if (is_call && state_is_known && !(MODEL_KEEPS_STATE && is_repeated()))
+            result = kind == CALC ? timed_calc() : (unsigned)MODEL_CLASSIFY();
         port_write(FLAG);
         crc = 0xffffffff;
         header[0] = kind | LOWER_CASE;
-        send(header, sizeof header);
+        for (uint8_t index = 0; index < sizeof header; index++)
+            send_byte(header[index]);
         send_stored(AT(hash), sizeof stored.hash);
         send_number(unused_stack());
-        if (kind == INFER) {
-            send_number(cycles);
-            send_number((unsigned)class_index);
-            send(output, sizeof output);
+        if (is_call && state_is_known) {
+            send_number(result);
+            for (size_t index = 0; kind == CALC && index < OUTPUT_BYTES; index++)
+                send_byte(*output_byte(index));
         } else if (kind == HELLO) {
             send_number(clock_hz);
             send_byte(SAMPLE_COUNT);

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from mcugen.errors import McugenError
 from mcugen.runners import avr
-from mcugen.runners.probes import probe_inputs
 from mcugen.runners.runner import Build
 from mcugen.targets.cpus import CPUS
+from mcugen.verify.probes import probe_inputs
 from tests.random_graphs import random_case
 from tests.support import generate, open_runner
 
@@ -28,12 +28,8 @@ def margins(code, place="emulator", chip=None):
     for level in LEVELS:
         with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
             runner = open_runner(code, place, Path(folder), Build(level))
-            if chip:
-                stored = code.signature("calc")[0].pack(sample).tobytes()
-                real = avr.measure_footprint(code, runner.source, stored, [level], chip)
-            else:
-                real = runner.footprint(sample[0])
-        what = f"{code.graph.precision} on {chip or runner.place} at {level}, {real}: {kernels}"
+            real = avr.measure_footprint(code, sample[0], [level], chip) if chip else runner.footprint(sample[0])
+        what = f"{code.graph.precision} on {chip or runner.platform} at {level}, {real}: {kernels}"
         yield Margin(plan.flash / real.flash, plan.ram - real.ram, what)
 
 

@@ -17,7 +17,7 @@ from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant, Rescale
 from mcugen.ir.ops import Window
 from mcugen.ir.tensor import Tensor
-from mcugen.runners.probes import probe_inputs
+from mcugen.verify.probes import probe_inputs
 
 PRECISIONS = ("int8", "int16", "float32")
 WEIGHT_STYLES = ("random", "extreme", "highest", "lowest", "zero", "sparse", "dead", "huge", "4-bit", "2-bit")

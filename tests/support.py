@@ -8,12 +8,12 @@ from mcugen.backend import Options, compile_graph
 from mcugen.emit.source import render_source
 from mcugen.ir.model import Model
 from mcugen.runners.code import Code
+from mcugen.runners.emulators import emulated_cpu, open_emulator
 from mcugen.runners.host import HostRunner
-from mcugen.runners.places import emulated_cpu, open_emulator
-from mcugen.runners.probes import probe_inputs
 from mcugen.runners.runner import Build
-from mcugen.verify.check import Job, run_checks
-from mcugen.verify.compare import compare_answers
+from mcugen.verify.check import Trial, run_checks
+from mcugen.verify.compare import compare_outputs
+from mcugen.verify.probes import probe_inputs
 from tests import needs
 
 SAMPLES = 16  # enough for every pair of buffer misalignments
@@ -22,7 +22,7 @@ SAMPLES = 16  # enough for every pair of buffer misalignments
 def generate(graph, cpu="portable", optimize="speed", *, name="nerve", classes=(), **options):
     """The graph's C. `options` go to the backend: constant_time, ram_limit, flash_limit."""
     program = compile_graph(graph, Options(cpu=cpu, optimize=optimize, **options), classes=classes)
-    model = Model.of(graph, classes=classes)
+    model = Model(graph).with_head(classes=classes)
     files = {file: text.encode() for file, text in render_source(program, model, name).items()}
     return Code(name, files, model, program.plan)
 
@@ -43,7 +43,7 @@ def check(code, on=("host", "emulator"), build=None, inputs=None, trace=True):
     inputs = probe_inputs(code.model, SAMPLES) if inputs is None else inputs
     with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
         runners = [open_runner(code, place, Path(folder, place), build or Build()) for place in on]
-        return run_checks([Job(runner, inputs, len(inputs), trace) for runner in runners])
+        return run_checks([Trial(runner, inputs, len(inputs), trace) for runner in runners])
 
 
 def assert_code_exact(code, on=("host", "emulator"), build=None, inputs=None, trace=True):
@@ -104,7 +104,7 @@ def measure(graph, cpu, inputs=None, optimize="speed", level="-O2", *, worst=Fal
     build = Build(level, defines=("NERVE_WORST_CASE",) if worst else ())
     with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
         profile = open_runner(code, on, Path(folder), build).profile(inputs)
-    findings = compare_answers(code, inputs, profile.outputs)
+    findings = compare_outputs(code, inputs, profile.outputs)
     assert not findings.failures, str(findings.failures[0])
     by_layer = profile.cycles.sum(axis=0) // len(inputs)
     layers = {layer.name: int(cycles) for layer, cycles in zip(code.plan.layers, by_layer, strict=False)}

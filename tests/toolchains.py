@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcugen.runners.probes import probe_inputs
 from mcugen.runners.runner import Build
 from mcugen.toolchain.compilers import LEVELS
+from mcugen.verify.probes import probe_inputs
 from tests.support import assert_code_exact, generate
 
 WARNINGS = ("-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror")

@@ -15,16 +15,18 @@ from mcugen.files import PathLike
 from mcugen.ir import interpreter
 from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Array
-from mcugen.runners.board import Connection, choose_board, open_board
+from mcugen.runners.board import Connection, choose_board
+from mcugen.runners.calls import CodeFaultError, results_of
 from mcugen.runners.code import Code
-from mcugen.runners.places import emulated_cpu, open_emulator
-from mcugen.runners.probes import probe_inputs
-from mcugen.runners.runner import Build, CodeFaultError, Emulator, Footprint, Profile
+from mcugen.runners.emulators import emulated_cpu, open_emulator
+from mcugen.runners.runner import Build, Emulator, Footprint, Profile
 from mcugen.store.export_folder import read_export
 from mcugen.targets.board import Board
 from mcugen.targets.target import Target
+from mcugen.verify.board import open_board
 from mcugen.verify.check import affordable
-from mcugen.verify.compare import compare_answers
+from mcugen.verify.compare import compare_outputs
+from mcugen.verify.probes import probe_inputs
 
 TYPICAL_SHARE = (0.025, 1, 32)  # seconds if nothing were counted, and the least and most samples
 
@@ -165,8 +167,8 @@ def _profile(runner: Emulator, inputs: Array) -> Profile:
         profile = runner.profile(inputs)
     except CodeFaultError as fault:
         raise McugenError(f"{runner.code.name}_calc {fault}: run `mcugen verify`") from fault
-    if compare_answers(runner.code, inputs, profile.outputs).failures:
-        raise McugenError(f"the C and Python differ on the {runner.place}: `mcugen verify` names the layer")
+    if compare_outputs(runner.code, inputs, profile.outputs).failures:
+        raise McugenError(f"the C and Python differ on the {runner.platform}: `mcugen verify` names the layer")
     return profile
 
 
@@ -225,11 +227,9 @@ def _from_profiles(code: Code, profiles: list[Profile], footprint: Footprint, cp
 
 
 def _time_board(result: Benchmark, code: Code, inputs: Array, connection: Connection, emulated: bool) -> Benchmark:
-    replies = [connection.infer(sample) for sample in inputs]
-    if compare_answers(code, inputs, np.array([reply.output for reply in replies])).failures:
+    if compare_outputs(code, inputs, results_of(connection, code.interface.calc, inputs)).failures:
         raise McugenError("the board and Python differ: `mcugen verify --on board` names the layer")
-    counts = [reply.cycles for reply in replies if reply.cycles is not None]
-    if not counts:
+    if not (counts := connection.cycles):
         return replace(result, notes=(*result.notes, "QEMU counts no cycles, so none of these is the board's own"))
     return replace(
         result,

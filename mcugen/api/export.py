@@ -15,7 +15,7 @@ from mcugen.emit.projects import LAYOUTS, Format, Layout, render_project, room_b
 from mcugen.emit.source import check_name, render_source
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
-from mcugen.ir.graph import INPUT, Graph
+from mcugen.ir.graph import Graph
 from mcugen.ir.interpreter import dequantize, quantize_input
 from mcugen.ir.model import Model, Samples, Task
 from mcugen.ir.numerics import Array
@@ -45,8 +45,9 @@ class Exported:
     board: str | None
     flash: int
     constants: int
-    ram: int  # without the caller's two buffers
+    ram: int  # without the caller's inputs and outputs
     workspace: int
+    state: int
     input_bytes: int
     output_bytes: int
     output_ranges: tuple[tuple[float, float], ...]  # of an integer regression; results past them saturate
@@ -150,6 +151,7 @@ def _summary(export: Export, converted: Converted, changes: Changes) -> Exported
         constants=plan.constant_bytes,
         ram=plan.ram,
         workspace=plan.workspace_bytes,
+        state=plan.state_bytes,
         input_bytes=input_bytes,
         output_bytes=output_bytes,
         output_ranges=_output_ranges(export.model),
@@ -181,16 +183,13 @@ def _check_arguments(
 
 
 def _output_ranges(model: Model) -> tuple[tuple[float, float], ...]:
-    graph, columns = model.graph, model.graph.output_shape[-1]
-    if not (quant := graph.quants.get(graph.output)) or model.task != "regression" or columns > NAMED_OUTPUTS:
+    graph, output = model.graph, model.graph.output_tensors[0]
+    columns = output.shape[-1]
+    if not (quant := output.quant) or model.task != "regression" or columns > NAMED_OUTPUTS:
         return ()
     ends = np.array([[quant.low] * columns, [quant.high] * columns], quant.dtype)
-    return tuple(zip(*dequantize(graph, graph.output, ends).tolist(), strict=True))
+    return tuple(zip(*dequantize(graph, output.name, ends).tolist(), strict=True))
 
 
 def _buffer_bytes(graph: Graph) -> tuple[int, int]:
-    input_bytes, output_bytes = (
-        graph.size(name) * np.dtype(graph.quants[name].dtype if graph.quants else "float32").itemsize
-        for name in (INPUT, graph.output)
-    )
-    return input_bytes, output_bytes
+    return sum(tensor.bytes for tensor in graph.inputs), sum(tensor.bytes for tensor in graph.output_tensors)

@@ -7,19 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike, write_whole
 from mcugen.runners.board import Connection, devices, open_emulator, open_port, programmer, required_board
 from mcugen.runners.board.emulators import emulator_command, emulator_of
-from mcugen.runners.board.firmware import FILES, HEX, Firmware, build_firmware, model_hash
-from mcugen.runners.board.samples import board_inputs
+from mcugen.runners.board.firmware import FILES, HEX, Firmware, model_hash
 from mcugen.runners.code import Code
 from mcugen.store.export_folder import Export, read_export
 from mcugen.targets.board import Board
 from mcugen.toolchain.process import command_line
-from mcugen.verify.compare import compare_answers
+from mcugen.verify.board import THOROUGH_SAMPLES, board_inputs, self_testing_firmware
+from mcugen.verify.compare import compare_untraced
 
 Verdict = Literal["passed", "failed", "programmed, not verified", "dry run"]
 
@@ -71,13 +69,13 @@ def flash_export(
         emulator_of(board)
     with tempfile.TemporaryDirectory(prefix="mcugen-") as scratch:
         on_step(f"building the firmware for {board.name}")
-        firmware = build_firmware(export, board, Path(scratch))
+        firmware = self_testing_firmware(export, board, Path(scratch))
         if output is not None:
             write_whole({Path(output) / name: (firmware.folder / name).read_bytes() for name in FILES})
         built = _built(export, board, firmware, emulate)
         if not emulate:
-            target = _Target(board, port, probe, None if drive is None else Path(drive))
-            return target.rehearse(built) if dry_run else target.flash(export, firmware, built, on_step)
+            real = _RealBoard(board, port, probe, None if drive is None else Path(drive))
+            return real.rehearse(built) if dry_run else real.flash(export, firmware, built, on_step)
         built = _with_command(built, command_line(emulator_command(board, firmware)))
         if dry_run:
             return built
@@ -106,7 +104,7 @@ def _with_command(result: Flashed, command: str) -> Flashed:
 
 
 @dataclass(frozen=True)
-class _Target:
+class _RealBoard:
     """A real board, and the devices that the user named for it."""
 
     board: Board
@@ -158,10 +156,8 @@ def _test(export: Export, firmware: Firmware, connection: Connection, result: Fl
     """The board's own verdict, and a check from here, which needs no room in its flash."""
     code = Code.of(export)
     inputs = board_inputs(code)
-    replies = [connection.infer(sample) for sample in inputs]
-    outputs, classes = np.array([reply.output for reply in replies]), np.array([reply.class_index for reply in replies])
-    mismatches, greeting = len(compare_answers(code, inputs, outputs, classes).wrong), connection.greeting
-    counts = [reply.cycles for reply in replies if reply.cycles is not None]
+    mismatches = len(compare_untraced(code, connection, inputs, THOROUGH_SAMPLES).wrong)
+    greeting, counts = connection.greeting, connection.cycles[: len(inputs)]
     cycles = statistics.median_low(counts) if counts else None
     return replace(
         result,

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-import numpy as np
-
 from mcugen.data import DataOptions
 from mcugen.data.fitting import fit_source
 from mcugen.errors import McugenError, UsageError
@@ -17,22 +15,22 @@ from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Array
 from mcugen.metrics import Score
 from mcugen.quantize.quality import compare, scores_lower
-from mcugen.runners.board import open_board
 from mcugen.runners.code import Code
+from mcugen.runners.emulators import emulated_cpu, open_emulator
 from mcugen.runners.host import HostRunner
-from mcugen.runners.places import emulated_cpu, open_emulator
-from mcugen.runners.probes import probe_inputs
-from mcugen.runners.reference import TOLERANCE
 from mcugen.runners.runner import Build, Runner
 from mcugen.store.export_folder import Export, read_export
 from mcugen.store.owned_files import digest
 from mcugen.targets.board import Board
 from mcugen.toolchain.process import MissingToolError
-from mcugen.verify.check import Check, Job, Progress, affordable, run_checks, summarize
-from mcugen.verify.compare import compare_answers
+from mcugen.verify.board import THOROUGH_SAMPLES, open_board
+from mcugen.verify.check import Check, Progress, Trial, affordable, run_checks, summarize
+from mcugen.verify.compare import compare_untraced
 from mcugen.verify.edits import changed_constant, original_source
+from mcugen.verify.probes import probe_inputs
+from mcugen.verify.reference import TOLERANCE, inexact_tensors
 
-Place = Literal["host", "emulator", "board"]
+Platform = Literal["host", "emulator", "board"]
 
 # Seconds of inferences that get every check, and the least and most samples that this may come to.
 HOST_SHARE, EMULATOR_SHARE, ASKED_EMULATOR_SHARE = (0.15, 32, 1000), (0.1, 4, 64), (0.5, 4, 256)
@@ -42,7 +40,7 @@ LONG_RUN_MACS = 1e9
 
 @dataclass(frozen=True)
 class Verification:
-    """The totals are those of the place with the most; `checks` has each place's own."""
+    """The totals are those of the platform with the most; `checks` has each platform's own."""
 
     passed: bool
     samples: int
@@ -63,7 +61,7 @@ def verify_export(
     folder: PathLike,
     data: PathLike | Samples | None = None,
     *,
-    on: Place | Collection[Place] = (),
+    on: Platform | Collection[Platform] = (),
     samples: int | None = None,
     cpu: str | None = None,
     level: str = "-O2",
@@ -76,32 +74,32 @@ def verify_export(
 ) -> Verification:
     """Run every public function of the C on the data, or else on stored samples, noise and extremes.
 
-    By default it runs on the host, and a tuned export's first samples in the emulator too. A place that is named
+    By default it runs on the host, and a tuned export's first samples in the emulator too. A platform that is named
     in `on` gets all the data. On labelled data, integers that collapse against their float model fail too.
     A failure is a result, not an exception.
     """
-    asked = _asked_places(on, cpu, sanitize, bool(board or port or emulate))
+    asked = _asked_platforms(on, cpu, sanitize, bool(board or port or emulate))
     export = read_export(folder)
     code, build = Code.of(export), Build(level, sanitize=sanitize)
-    plan = _Plan(code, data, samples, options)
+    scope = _Scope(code, data, samples, options)
     with tempfile.TemporaryDirectory(prefix="mcugen-") as scratch:
-        jobs = []
+        trials = []
         if "host" in asked or not asked:
-            jobs.append(plan.job(HostRunner(code, Path(scratch, "host"), plan.host_build(build)), HOST_SHARE))
+            trials.append(scope.trial(HostRunner(code, Path(scratch, "host"), scope.host_build(build)), HOST_SHARE))
         if "emulator" in asked or (not asked and (cpu or code.plan.target.is_tuned)):
-            jobs += plan.emulator_jobs(Path(scratch, "chip"), build, cpu, asked=bool(asked), needed=bool(asked or cpu))
+            trials += scope.emulator_trials(Path(scratch, "chip"), build, cpu, asked=bool(asked))
         elif code.plan.target.is_tuned and "board" not in asked:
-            plan.notes.append(f"the tuned {code.plan.cpu} loops were not run: the host runs their plain C twins")
-        checks = run_checks(jobs, plan.labels, progress)
+            scope.notes.append(f"the tuned {code.plan.cpu} loops were not run: the host runs their plain C twins")
+        checks = run_checks(trials, scope.labels, progress)
     if "board" in asked:
-        checks.append(_check_board(export, plan, board, port, emulate, progress))
+        checks.append(_check_board(export, scope, board, port, emulate, progress))
     if digest(source := code.files[f"{code.name}.c"]) != export.source_digest:
-        plan.notes.append(f"{export.source.name} was edited after the export")
+        scope.notes.append(f"{export.source.name} was edited after the export")
         if (original := original_source(export)) is None:
-            plan.notes.append("its constants were not compared with the model's, as another version of mcugen wrote it")
+            scope.notes.append("its constants were not compared with the model's, as another mcugen version wrote it")
         elif failure := changed_constant(export, original, source):
             checks.append(Check("source file", 0, 0, 1, 0.0, None, failure))
-    return _judged(_verification(code, checks, plan.notes), export, plan.labelled)
+    return _judged(_verification(code, checks, scope.notes), export, scope.labelled)
 
 
 def _judged(result: Verification, export: Export, labelled: Samples | None) -> Verification:
@@ -120,23 +118,25 @@ def _judged(result: Verification, export: Export, labelled: Samples | None) -> V
     return replace(result, passed=not collapse, mae=quality.mae_after, float_mae=quality.mae_before, collapse=collapse)
 
 
-def _asked_places(on: Place | Collection[Place], cpu: str | None, sanitize: bool, names_board: bool) -> set[str]:
-    places: set[str] = {on} if isinstance(on, str) else set(on)
-    if unknown := places - set(get_args(Place)):
-        raise UsageError(f"cannot verify on {min(unknown)!r}: choose from {', '.join(get_args(Place))}")
-    places = places or ({"board"} if names_board else places)
-    for given, option, place in (
+def _asked_platforms(
+    on: Platform | Collection[Platform], cpu: str | None, sanitize: bool, names_board: bool
+) -> set[str]:
+    platforms: set[str] = {on} if isinstance(on, str) else set(on)
+    if unknown := platforms - set(get_args(Platform)):
+        raise UsageError(f"cannot verify on {min(unknown)!r}: choose from {', '.join(get_args(Platform))}")
+    platforms = platforms or ({"board"} if names_board else platforms)
+    for given, option, platform in (
         (names_board, "--board, --port and --emulate need", "board"),
         (cpu, "--cpu needs", "emulator"),
         (sanitize, "--sanitize needs", "host"),
     ):
-        if given and places and place not in places:
-            raise UsageError(f"{option} --on {place}")
-    return places
+        if given and platforms and platform not in platforms:
+            raise UsageError(f"{option} --on {platform}")
+    return platforms
 
 
-class _Plan:
-    """Which inputs each place gets, and what the user should know about that."""
+class _Scope:
+    """Which inputs each platform gets, and what the user should know about that."""
 
     def __init__(
         self, code: Code, data: PathLike | Samples | None, samples: int | None, options: DataOptions | None
@@ -163,54 +163,51 @@ class _Plan:
         twins = self.code.plan.target.is_tuned
         return replace(build, level="-O3") if twins and long_run and build.level == "-O2" else build
 
-    def job(self, runner: Runner, share: tuple[float, int, int]) -> Job:
+    def trial(self, runner: Runner, share: tuple[float, int, int]) -> Trial:
         thorough = affordable(runner, *share)
-        return Job(runner, self.inputs(thorough), thorough)
+        return Trial(runner, self.inputs(thorough), thorough)
 
-    def emulator_jobs(self, folder: Path, build: Build, name: str | None, *, asked: bool, needed: bool) -> list[Job]:
+    def emulator_trials(self, folder: Path, build: Build, name: str | None, *, asked: bool) -> list[Trial]:
         cpu = emulated_cpu(self.code, name)
         try:
             runner = open_emulator(self.code, folder, build, cpu)
         except McugenError as error:
-            if needed:
+            if asked or name:
                 raise
             self.notes.append(f"the tuned {cpu.name} loops were not run, only their plain C twins: {error}")
             return []
         if not self.code.plan.target.suits(cpu):
             self.notes.append(f"this export is tuned for {self.code.plan.cpu}, whose loops a {cpu.name} may not run")
-        job = self.job(runner, ASKED_EMULATOR_SHARE if asked else EMULATOR_SHARE)
-        if not asked and len(job.inputs) > job.thorough:
-            self.notes.append(f"the emulator ran the first {job.thorough} samples; --on emulator runs them all")
-            job = replace(job, inputs=job.inputs[: job.thorough])
-        return [job]
+        trial = self.trial(runner, ASKED_EMULATOR_SHARE if asked else EMULATOR_SHARE)
+        if not asked and len(trial.inputs) > trial.thorough:
+            self.notes.append(f"the emulator ran the first {trial.thorough} samples; --on emulator runs them all")
+            trial = replace(trial, inputs=trial.inputs[: trial.thorough])
+        return [trial]
 
 
 def _check_board(
     export: Export,
-    plan: _Plan,
+    scope: _Scope,
     board: Board | PathLike | None,
     port: str | None,
     emulate: bool,
     progress: Progress | None,
 ) -> Check:
-    inputs, replies = plan.inputs(BOARD_SAMPLES), []
+    inputs = scope.inputs(BOARD_SAMPLES)
     with open_board(export, board, port, emulate) as connection:
-        place = f"{'emulated ' * emulate}{connection.greeting.board}"
-        for sample in inputs:
-            replies.append(connection.infer(sample))
-            if progress:
-                progress(len(replies), len(inputs))
-    outputs, classes = np.array([each.output for each in replies]), np.array([each.class_index for each in replies])
-    findings = compare_answers(plan.code, inputs, outputs, classes)
-    check = summarize(place, [findings], len(inputs), 0, plan.labels)
-    if check.failure and (traced := _trace_elsewhere(plan, inputs[sorted(findings.wrong)[:4]])):
+        connection.on_progress = progress or connection.on_progress
+        findings = compare_untraced(scope.code, connection, inputs, THOROUGH_SAMPLES)
+    check = summarize(f"{'emulated ' * emulate}{connection.greeting.board}", [findings], len(inputs), 0, scope.labels)
+    wrong = sorted(findings.wrong)[:4]
+    suspects = inputs[: max(wrong, default=0) + 1] if scope.code.graph.states else inputs[wrong]
+    if check.failure and (traced := _trace_elsewhere(scope, suspects)):
         return replace(check, failure=replace(check.failure, layer=traced[0], layer_index=traced[1]))
     return check
 
 
-def _trace_elsewhere(plan: _Plan, inputs: Array) -> tuple[str, int] | None:
+def _trace_elsewhere(scope: _Scope, inputs: Array) -> tuple[str, int] | None:
     """A board's firmware has no trace hook, so the emulator or the host looks for the layer."""
-    code = plan.code
+    code = scope.code
     with tempfile.TemporaryDirectory(prefix="mcugen-") as scratch:
         runner: Runner
         try:
@@ -218,18 +215,20 @@ def _trace_elsewhere(plan: _Plan, inputs: Array) -> tuple[str, int] | None:
         except McugenError:
             runner = HostRunner(code, Path(scratch), Build())
         try:
-            failure = run_checks([Job(runner, inputs, len(inputs))])[0].failure
+            failure = run_checks([Trial(runner, inputs, len(inputs))])[0].failure
         except MissingToolError as error:
-            plan.notes.append(f"cannot look for the layer that differs: {error}")
+            scope.notes.append(f"cannot look for the layer that differs: {error}")
             return None
     if failure is None or failure.layer is None or failure.layer_index is None:
-        plan.notes.append(f"every layer is right on the {runner.place}, so the cause is in the board or its build")
+        scope.notes.append(f"every layer is right on the {runner.platform}, so the cause is in the board or its build")
         return None
     return failure.layer, failure.layer_index
 
 
 def _verification(code: Code, checks: list[Check], notes: list[str]) -> Verification:
     fullest, mismatches = max(checks, key=lambda check: check.samples), max(check.mismatches for check in checks)
+    outputs = code.graph.output_tensors
+    all_exact = all(tensor.quant for tensor in outputs) and not inexact_tensors(code.graph)
     located = [check.failure for check in checks if check.failure and check.failure.layer is not None]
     return Verification(
         passed=not mismatches,
@@ -238,7 +237,7 @@ def _verification(code: Code, checks: list[Check], notes: list[str]) -> Verifica
         accuracy=fullest.accuracy,
         score=fullest.score,
         layer=min(located, key=lambda failure: failure.layer_index or 0).layer if located else None,
-        tolerance=0.0 if code.graph.quants else TOLERANCE,
+        tolerance=0.0 if all_exact else TOLERANCE,
         checks=tuple(checks),
         notes=tuple(notes),
     )

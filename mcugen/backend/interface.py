@@ -3,6 +3,7 @@
 To add one, give it an entry in `Interface.of` and a template in templates/public/.
 """
 
+import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -10,7 +11,7 @@ from typing import Literal, Self
 import numpy as np
 
 from mcugen.backend.manifest import Plan
-from mcugen.ir.graph import InputScaling, OutputScaling
+from mcugen.ir.graph import Graph, InputScaling, OutputScaling
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Array
 from mcugen.ir.tensor import Tensor, join_rows
@@ -96,16 +97,20 @@ class Function:
     def symbol(self) -> str:
         return f"{self.prefix}_{self.name}"
 
-    @property
+    @functools.cached_property
     def arguments(self) -> list[Value]:
         """What the caller gives it."""
         return [value for value in self.parameters if value.role in ("read", "number")]
 
-    @property
+    @functools.cached_property
     def results(self) -> list[Value]:
         """What the caller gets back."""
         written = [value for value in self.parameters if value.role == "written"]
         return [*written, self.returns] if self.returns else written
+
+    @functools.cached_property
+    def result_bytes(self) -> int:
+        return sum(value.bytes for value in self.results)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,15 +123,7 @@ class Interface:
 
     @classmethod
     def of(cls, model: Model, prefix: str, plan: Plan) -> Self:
-        graph = model.graph
-        sources = tuple(
-            Port("input", number, each.name, each, each.scaling, prefix)
-            for number, each in zip(_numbers(graph.inputs), graph.inputs, strict=True)
-        )
-        results = tuple(
-            Port("output", number, each.name, graph.tensors[each.tensor], each.scaling, prefix)
-            for number, each in zip(_numbers(graph.outputs), graph.outputs, strict=True)
-        )
+        graph, (sources, results) = model.graph, ports_of(model.graph, prefix)
         inputs, outputs = tuple(p.stored("read") for p in sources), tuple(p.stored("written") for p in results)
         workspace = Value("workspace", "workspace", f"{prefix}_workspace_t", "uint8", plan.workspace_bytes)
         state = (Value("state", "state", f"{prefix}_state_t", "uint8", plan.state_bytes),) if graph.states else ()
@@ -169,12 +166,23 @@ class Interface:
         return sum(port.tensor.bytes for port in self.ports)
 
     @property
-    def macros(self) -> list[tuple[str, int, str]]:
-        """The header's sizes: each one's name, value and unit."""
-        memories = [self.workspace, *([self.state] if self.state else [])]
-        return [(port.size_macro, port.tensor.size, "elements") for port in self.ports] + [
-            (f"{self.calc.prefix}_{memory.name}_SIZE".upper(), memory.bytes, "bytes") for memory in memories
-        ]
+    def memories(self) -> tuple[Value, ...]:
+        return (self.workspace, self.state) if self.state else (self.workspace,)
+
+    @property
+    def stack_users(self) -> list[Function]:
+        """The functions whose calls go deepest: the others are called by them, or call nothing."""
+        return [function for function in self.functions.values() if function.port or not function.reentrant]
+
+
+def ports_of(graph: Graph, prefix: str) -> tuple[tuple[Port, ...], tuple[Port, ...]]:
+    """The inputs, and the outputs."""
+    inputs = zip(_numbers(graph.inputs), graph.inputs, strict=True)
+    outputs = zip(_numbers(graph.outputs), graph.outputs, graph.output_tensors, strict=True)
+    return (
+        tuple(Port("input", number, each.name, each, each.scaling, prefix) for number, each in inputs),
+        tuple(Port("output", number, each.name, tensor, each.scaling, prefix) for number, each, tensor in outputs),
+    )
 
 
 def _numbers(side: Sequence[object]) -> list[str]:

@@ -49,7 +49,8 @@ class Plan:
     stack_estimate: int  # bytes
     code_estimate: int  # bytes
     skips: bool  # whether the time depends on the data
-    static_bytes: int = 0  # of RAM beside the workspace: on an AVR, the names of the classes
+    state_bytes: int = 0
+    static_bytes: int = 0  # of other RAM: whether the state was reset, and on an AVR the names of the classes
 
     @property
     def target(self) -> Target:
@@ -58,7 +59,7 @@ class Plan:
     @property
     def ram(self) -> int:
         """The most bytes that the public functions take, without the caller's own arrays."""
-        return self.workspace_bytes + self.static_bytes + self.stack_estimate
+        return self.workspace_bytes + self.state_bytes + self.static_bytes + self.stack_estimate
 
     @property
     def flash(self) -> int:

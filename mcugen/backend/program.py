@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from mcugen.backend.kernels import abilities, candidates
 from mcugen.backend.lower.prune import prune
-from mcugen.backend.lower.stages import lower
+from mcugen.backend.lower.stages import Lowered, lower
 from mcugen.backend.lower.time_as_rows import with_time_as_rows
 from mcugen.backend.lower.trim import trim
 from mcugen.backend.lower.zeros import live_shares
@@ -19,7 +19,7 @@ from mcugen.backend.plan.memory import ALIGNMENT, allocate
 from mcugen.backend.plan.schedule import Pipeline
 from mcugen.backend.plan.select import Goal, Selector, least_cycles
 from mcugen.backend.step import Job, Step
-from mcugen.backend.storage import Storage, View
+from mcugen.backend.storage import Storage
 from mcugen.errors import McugenError
 from mcugen.ir.graph import Graph
 from mcugen.ir.numerics import Array
@@ -32,7 +32,7 @@ class Program:
     options: Options
     schedule: tuple[Pipeline, ...]
     placements: Mapping[Storage, Buffer]  # of all that lies in the workspace
-    scores: View  # decides the class
+    lowered: Lowered  # has the inputs, outputs and states, and the scores that decide the class
     constants: tuple[Storage, ...]  # the graph's own constant tensors
     plan: Plan
 
@@ -49,15 +49,17 @@ class Program:
     @property
     def pipelines_to_scores(self) -> int:
         """How much of the schedule must run to find the class."""
-        made = [pipeline.steps[-1].stage.output.storage for pipeline in self.schedule]
-        return made.index(self.scores.storage) + 1 if self.scores.storage in made else 0
+        for count, pipeline in enumerate(self.schedule, 1):
+            if any(view.storage is self.lowered.scores.storage for view in pipeline.steps[-1].stage.outputs):
+                return count
+        return 0
 
 
 class _Form(NamedTuple):
     """One way to cut the graph into stages, with the steps on offer for each."""
 
     offers: list[list[Step]]
-    scores: View
+    lowered: Lowered
 
 
 def compile_graph(graph: Graph, options: Options, inputs: Array | None = None, classes: Sequence[str] = ()) -> Program:
@@ -65,14 +67,14 @@ def compile_graph(graph: Graph, options: Options, inputs: Array | None = None, c
     options = replace(options, cpu=options.target.name)
     pruned, channels = prune(trim(graph))
     forms = _forms(pruned, options, inputs)
-    functions = PublicFunctions.of(graph, forms[0].scores, classes)
+    functions = PublicFunctions.of(graph, forms[0].lowered, classes)
     for_calc = _left_for_calc(options, functions)
 
     def best(optimize: Literal["speed", "memory"]) -> Program:
         """The first that is within the limits, or else the nearest."""
         misses = []
-        for pipelines, scores in _ranked(graph, replace(for_calc, optimize=optimize), forms):
-            program = _program(graph, options, pipelines, scores, channels, functions)
+        for pipelines, lowered in _ranked(graph, replace(for_calc, optimize=optimize), forms):
+            program = _program(graph, options, pipelines, lowered, channels, functions)
             if not _miss(program):
                 return program
             misses.append(program)
@@ -92,7 +94,7 @@ def _left_for_calc(options: Options, functions: PublicFunctions) -> Options:
     added, ram, flash = functions.on(options.target), options.ram_limit, options.flash_limit
     return replace(
         options,
-        ram_limit=ram and max(ram - added.static - added.stack, 1),
+        ram_limit=ram and max(ram - functions.state_bytes - added.static - added.stack, 1),
         flash_limit=flash and max(flash - added.code - added.constants, 1),
     )
 
@@ -107,27 +109,27 @@ def _forms(pruned: Graph, options: Options, inputs: Array | None) -> list[_Form]
     lowered = [lower(form, abilities) for form in (pruned, saves_ram and with_time_as_rows(pruned)) if form]
     live = live_shares(pruned, lowered[0].stages, inputs)
     return [
-        _Form([candidates(Job(at, stage, options, live[at])) for at, stage in enumerate(form.stages)], form.scores)
+        _Form([candidates(Job(at, stage, options, live[at])) for at, stage in enumerate(form.stages)], form)
         for form in lowered
     ]
 
 
-def _ranked(graph: Graph, options: Options, forms: list[_Form]) -> Iterator[tuple[list[Pipeline], View]]:
-    """Schedules with their scores, the best first. Other forms than the first serve only to save RAM."""
+def _ranked(graph: Graph, options: Options, forms: list[_Form]) -> Iterator[tuple[list[Pipeline], Lowered]]:
+    """Schedules with their forms, the best first. Other forms than the first serve only to save RAM."""
     goal = Goal.of(graph, options, least_cycles(forms[0].offers))
     rankings = (
-        zip(Selector(offers, scores.storage, goal, options).schedules(), itertools.repeat(scores))
-        for offers, scores in (forms if options.optimize == "memory" or options.ram_limit else forms[:1])
+        zip(Selector(offers, lowered.scores.storage, goal, options).schedules(), itertools.repeat(lowered))
+        for offers, lowered in (forms if options.optimize == "memory" or options.ram_limit else forms[:1])
     )
-    for (_, pipelines), scores in heapq.merge(*rankings, key=lambda ranked: ranked[0][0]):
-        yield pipelines, scores
+    for (_, pipelines), lowered in heapq.merge(*rankings, key=lambda ranked: ranked[0][0]):
+        yield pipelines, lowered
 
 
 def _program(
     graph: Graph,
     options: Options,
     pipelines: list[Pipeline],
-    scores: View,
+    lowered: Lowered,
     channels: dict[str, Array],
     functions: PublicFunctions,
 ) -> Program:
@@ -146,21 +148,22 @@ def _program(
         constant_bytes=constant_bytes + most.constants,
         stack_estimate=most.stack,
         code_estimate=most.code,
+        state_bytes=functions.state_bytes,
         static_bytes=most.static,
         skips=any(step.skips for step in steps),
     )
-    return Program(options, tuple(pipelines), placements, scores, tuple(constants), plan)
+    return Program(options, tuple(pipelines), placements, lowered, tuple(constants), plan)
 
 
 def _layer(graph: Graph, step: Step, channels: dict[str, Array]) -> Layer:
     nodes = step.stage.nodes
-    kept = channels.get(nodes[-1].name)
+    kept, whole = channels.get(nodes[-1].name), graph.by_name.get(nodes[0].name)  # a copy has its source's name
     return Layer(
         name=nodes[0].name,
         function=step.job.symbol,
         nodes=tuple(node.name for node in nodes),
         kernel=step.kernel,
-        macs=whole.op.macs(graph.shapes[whole.name]) if (whole := graph.by_name.get(nodes[0].name)) else 0,
+        macs=whole.op.macs(graph.shapes[whole.name]) if whole and whole.op.kind == step.stage.op.kind else 0,
         constant_bytes=step.constant_bytes,
         dtype=step.stage.output.dtype,
         offset=step.stage.output.offset,

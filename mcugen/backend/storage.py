@@ -22,7 +22,7 @@ class Storage:
     size: int  # elements
     home: Home = "workspace"
     row_size: int = 0  # elements; 0 where it cannot be kept as a ring of rows
-    values: Array | None = None  # in flash
+    values: Array | None = None  # in flash; or of a state, after a reset
 
     @property
     def itemsize(self) -> int:
@@ -36,6 +36,12 @@ class Storage:
     def ram(self) -> int:
         """Bytes of the workspace, if it is kept whole."""
         return self.bytes if self.home == "workspace" else 0
+
+    @property
+    def fill(self) -> float | None:
+        """The value that all its `values` have, if they are alike."""
+        values = np.asarray(self.values)
+        return values.flat[0].item() if np.all(values == values.flat[0]) else None
 
     @classmethod
     def constant(cls, name: str, values: Array) -> "Storage":

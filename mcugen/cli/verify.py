@@ -3,7 +3,7 @@ from typing import Any, get_args
 
 import click
 
-from mcugen.api.verify import Place, Verification, verify_export
+from mcugen.api.verify import Platform, Verification, verify_export
 from mcugen.cli.common import json_option, note, print_json, print_table, progress, say
 from mcugen.cli.run_options import run_options
 from mcugen.data import DataOptions
@@ -49,7 +49,7 @@ def _collapse_text(collapse: str) -> str:
 @click.command("verify")
 @click.option(
     "--on",
-    type=click.Choice(get_args(Place)),
+    type=click.Choice(get_args(Platform)),
     multiple=True,
     help="Where to run; may be repeated. [default: the host, and the emulator for a tuned CPU]",
 )

@@ -1,12 +1,15 @@
 """What the public C functions and the header's comment are made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
+from mcugen.backend.interface import Function, Interface, Port, Value
 from mcugen.backend.storage import Storage
-from mcugen.emit.environment import c_float
-from mcugen.ir.model import Model
-from mcugen.ir.numerics import Array, Quant
+from mcugen.emit.driver import Driver
+from mcugen.emit.environment import c_call, c_float
+from mcugen.ir.graph import Graph, InputScaling
+from mcugen.ir.model import Head, Model, Source
+from mcugen.ir.numerics import Quant
 
 AXES = {  # by the rank, and whether channels come first
     (2, False): "length, channels",
@@ -25,77 +28,88 @@ class ColumnScaling:
     column: str  # of the element `index`
 
 
-@dataclass(frozen=True)
-class Port:
-    """The model's input or its output."""
-
-    size: int
-    quant: Quant | None
-    scaling: ColumnScaling | None
-
-    @property
-    def dtype(self) -> str:
-        return self.quant.dtype if self.quant else "float32"
-
-
-@dataclass(frozen=True)
 class Api:
-    input: Port
-    output: Port
+    """An Interface as the templates print it."""
 
-    @classmethod
-    def of(cls, model: Model) -> Self:
-        graph = model.graph
-        inputs, outputs = graph.input_scaling, graph.output_scaling
-        sizes = graph.size(graph.input.name), graph.size(graph.output)
-        to_stored = inputs and _scaling(sizes[0], input_means=inputs.mean, input_gains=inputs.gain)
-        to_real = outputs and _scaling(sizes[1], output_zero_points=outputs.zero_points, output_scales=outputs.scales)
-        return cls(
-            Port(sizes[0], graph.quants.get(graph.input.name), to_stored),
-            Port(sizes[1], graph.quants.get(graph.output), to_real),
-        )
+    def __init__(self, model: Model, interface: Interface, driver: Driver) -> None:
+        self.model, self.interface = model, interface
+        self.scalings = {port: _scaling(port) for port in interface.ports}
+        self.stops_early = driver.to_scores and driver.after_scores and "classify" in interface.functions
+        state = "&static_state" if driver.starts_as_zeros else "ready_state()"
+        self.statics = {"workspace": "&static_workspace", "state": state}  # what `calc` gives `calc_r`
+        self.whole = interface.functions["calc_r"].parameters
+        self.to_scores = [value for value in self.whole if value.role != "written"]
+        self.memory_types = _memory_types(model.graph)
+
+    @staticmethod
+    def signature(start: str, parameters: Sequence[Value]) -> str:
+        return c_call(start, [value.passed_as + value.name for value in parameters] or ["void"])
+
+    def prototype(self, function: Function) -> str:
+        returns = function.returns.passed_as if function.returns else "void "
+        return self.signature(returns + function.symbol, function.parameters)
+
+    @staticmethod
+    def passing(parameters: Sequence[Value], **instead: str) -> str:
+        """The arguments of a call that hands these on."""
+        return ", ".join(instead.get(value.name, value.name) for value in parameters)
 
     @property
-    def workspace_types(self) -> dict[str, int]:
-        """With their bytes."""
-        if self.input.quant:
-            return {"uint8": 1, "int8": 1, "int16": 2, "int32": 4, "uint32": 4}
-        return {"uint8": 1, "float32": 4}
+    def notes(self) -> dict[str, list[str]]:
+        """The lines under each of the header's headings. They hold users' text as it is."""
+        model, interface = self.model, self.interface
+        notes = [*map(_input_notes, interface.inputs, model.sources)]
+        notes += [_output_notes(*each, model) for each in zip(interface.outputs, model.heads, strict=True)]
+        named = len(interface.ports) > 2
+        return {
+            port.name.capitalize(): [f'"{port.title}" in the model\'s file.'] * named + lines
+            for port, lines in zip(interface.ports, notes, strict=True)
+        }
 
 
-def _scaling(size: int, **arrays: Array) -> ColumnScaling:
-    offsets, factors = (Storage.constant(name, values.astype("float32")) for name, values in arrays.items())
-    column = "0" if offsets.size == 1 else "index" if offsets.size == size else f"index % {offsets.size}"
+def _memory_types(graph: Graph) -> dict[str, int]:
+    """The element types of the workspace and the state, with their bytes."""
+    integers = {"int8": 1, "int16": 2, "int32": 4, "uint32": 4} if graph.quants else {}
+    return {"uint8": 1} | integers | ({"float32": 4} if len(graph.quants) < len(graph.tensors) else {})
+
+
+def _scaling(port: Port) -> ColumnScaling | None:
+    if not (scaling := port.scaling):
+        return None
+    if isinstance(scaling, InputScaling):
+        arrays = {"means": scaling.mean, "gains": scaling.gain}
+    else:
+        arrays = {"zero_points": scaling.zero_points, "scales": scaling.scales}
+    offsets, factors = (
+        Storage.constant(f"{port.name}_{role}", each.astype("float32")) for role, each in arrays.items()
+    )
+    column = "0" if offsets.size == 1 else "index" if offsets.size == port.tensor.size else f"index % {offsets.size}"
     return ColumnScaling(offsets, factors, column)
 
 
-def header_notes(model: Model, name: str) -> dict[str, list[str]]:
-    """The lines under each of the header's headings. They hold users' text as it is."""
-    return {"Input": _input_notes(model, name), "Output": _output_notes(model, name)}
-
-
-def _input_notes(model: Model, name: str) -> list[str]:
-    graph, quant = model.graph, model.graph.input.quant
-    axes = AXES.get((len(graph.input_shape), model.channels_first))
-    shape = " x ".join(map(str, graph.input_shape)) + (f" ({axes})" if axes else "")
-    if graph.input_scaling and quant:
-        meaning = f"{quant.dtype}_t, made from natural units by {name}_quantize_input"
-    elif model.takes_bytes and (not quant or (quant.scale, quant.zero_point) == (1, 0)):
-        meaning = f"{name}_input_t: the raw values, 0 to 255"
+def _input_notes(port: Port, source: Source) -> list[str]:
+    tensor, quant = port.tensor, port.tensor.quant
+    axes = AXES.get((len(tensor.shape), source.channels_first))
+    shape = " x ".join(map(str, tensor.shape)) + (f" ({axes})" if axes else "")
+    if port.scaling and quant:
+        meaning = f"{quant.dtype}_t, made from natural units by {port.prefix}_quantize_{port.name}"
+    elif source.takes_bytes and (not quant or (quant.scale, quant.zero_point) == (1, 0)):
+        meaning = f"{port.c_type}: the raw values, 0 to 255"
     else:
         meaning = _meaning(quant)
-    return [f"{shape}; the last index changes fastest.", f"{meaning}.", *model.reading.input_lines(model.takes_bytes)]
+    return [f"{shape}; the last index changes fastest.", f"{meaning}.", *source.reading.input_lines(source.takes_bytes)]
 
 
-def _output_notes(model: Model, name: str) -> list[str]:
-    graph, quant = model.graph, model.graph.quants.get(model.graph.output)
+def _output_notes(port: Port, head: Head, model: Model) -> list[str]:
+    quant = port.tensor.quant
     meaning = _meaning(quant)
-    if graph.output_scaling and quant:
-        meaning = f"{quant.dtype}_t, turned into natural units by {name}_dequantize_output"
-    names = list(model.reading.label) if model.task == "regression" else list(model.classes)
+    if port.scaling and quant:
+        meaning = f"{quant.dtype}_t, turned into natural units by {port.prefix}_dequantize_{port.name}"
+    has_labels = head.task == "regression" and port.number in ("", "0")  # labels go with the first output
+    names = list(model.reading.label if has_labels else head.classes)
     are_indices = names == [str(index) for index in range(len(names))]
     numbered = [f"{index}: {name}" for index, name in enumerate(names) if not are_indices]
-    return [" x ".join(map(str, graph.output_shape)) + ".", f"{meaning}.", *numbered]
+    return [" x ".join(map(str, port.tensor.shape)) + ".", f"{meaning}.", *numbered]
 
 
 def _meaning(quant: Quant | None) -> str:

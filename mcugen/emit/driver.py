@@ -1,9 +1,12 @@
-"""What the C that calls the layers is made of: the workspace's named buffers, and the calls in order."""
+"""What the C that calls the layers is made of: the named buffers, and the calls in order."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from mcugen.backend import Program
+from mcugen.backend.interface import Interface, Value
+from mcugen.backend.plan.memory import state_offsets
 from mcugen.backend.plan.row_order import ScheduleTable
 from mcugen.backend.plan.schedule import Pipeline
 from mcugen.backend.step import Step
@@ -22,6 +25,19 @@ class NamedBuffer:
 
 
 @dataclass(frozen=True)
+class StateBuffer:
+    name: str  # of a macro for its address
+    storage: Storage
+    offset: int  # bytes
+
+    @property
+    def image(self) -> Storage | None:
+        """What a reset copies, unless one value fills it."""
+        values = self.storage.values if self.storage.fill is None else None
+        return None if values is None else Storage.constant(f"{self.name.lower()}_initial", values)
+
+
+@dataclass(frozen=True)
 class Call:
     step: Step
     granule: int  # rows that it makes; 0: all at once
@@ -35,7 +51,7 @@ class Block:
     """One call, or the calls of a pipeline."""
 
     calls: tuple[Call, ...]
-    homes: frozenset[str]  # of the storage that it uses
+    parameters: frozenset[str]  # of `calc_r`, which it uses
     constant: Storage | None = None  # the schedule's entries
     table: ScheduleTable | None = None
 
@@ -52,29 +68,39 @@ class Block:
 @dataclass(frozen=True)
 class Driver:
     buffers: tuple[NamedBuffer, ...]
+    states: tuple[StateBuffer, ...]
     to_scores: tuple[Block, ...]
     after_scores: tuple[Block, ...]
     scores: str | None  # their address; None where they are constants
-    output_by_rows: View | None  # the output, if it is made a few rows at a time, at OUTPUT_ROW(row)
+    outputs_by_rows: dict[str, View]  # those that are made a few rows at a time, each at NAME_ROW(row)
 
     @classmethod
-    def of(cls, program: Program) -> Self:
-        buffers = _buffers(program)
-        names = {storage: buffer.name for storage, buffer in buffers.items()}
+    def of(cls, program: Program, interface: Interface) -> Self:
+        buffers, lowered = _buffers(program), program.lowered
+        placed = zip(lowered.states, state_offsets(lowered.states), strict=False)
+        states = tuple(StateBuffer(f"STATE{at}", *each) for at, each in enumerate(placed))
+        names = {storage: buffer.name for storage, buffer in buffers.items()} | {s.storage: s.name for s in states}
+        names |= zip((*lowered.inputs, *lowered.outputs), (port.name for port in interface.ports), strict=True)
         blocks = tuple(_block(pipeline, names) for pipeline in program.schedule)
-        split, scores = program.pipelines_to_scores, program.scores
+        split, scores = program.pipelines_to_scores, lowered.scores
         address = None if scores.storage.home == "flash" else _address(scores, names)
-        calls = (call for block in blocks for call in block.calls)
-        output = next((call.step.stage.output for call in calls if call.result == "OUTPUT_ROW(row)"), None)
-        return cls(tuple(buffers.values()), blocks[:split], blocks[split:], address, output)
+        calls = (call for block in blocks for call in block.calls if call.granule and not call.step.reduces)
+        made = (call.step.stage.output for call in calls)
+        outputs = {names[view.storage]: view for view in made if view.storage.home == "output"}
+        return cls(tuple(buffers.values()), states, blocks[:split], blocks[split:], address, outputs)
+
+    @property
+    def starts_as_zeros(self) -> bool:
+        """Whether C's static memory needs no reset."""
+        return all(state.storage.fill == 0 for state in self.states)
 
     @property
     def blocks(self) -> tuple[Block, ...]:
         return self.to_scores + self.after_scores
 
     @staticmethod
-    def unused(blocks: tuple[Block, ...], *parameters: str) -> list[str]:
-        return [name for name in parameters if not any(name in block.homes for block in blocks)]
+    def unused(blocks: tuple[Block, ...], parameters: Iterable[Value]) -> list[str]:
+        return [each.name for each in parameters if not any(each.name in block.parameters for block in blocks)]
 
 
 def _buffers(program: Program) -> dict[Storage, NamedBuffer]:
@@ -82,7 +108,8 @@ def _buffers(program: Program) -> dict[Storage, NamedBuffer]:
     for pipeline in program.schedule:
         for step in pipeline.steps:
             result = step.stage.output
-            for storage, role in [*((part, part.name) for part in step.scratch), (result.storage, "result")]:
+            results = ((view.storage, f"result{at or ''}") for at, view in enumerate(step.stage.outputs))
+            for storage, role in [*((part, part.name) for part in step.scratch), *results]:
                 if not (place := program.placements.get(storage)):
                     continue
                 layers = f"layers {place.first}-{place.last}" if place.first < place.last else f"layer {place.first}"
@@ -97,23 +124,24 @@ def _buffers(program: Program) -> dict[Storage, NamedBuffer]:
 def _block(pipeline: Pipeline, names: dict[Storage, str]) -> Block:
     granules = pipeline.granules if pipeline.order else (0,)
     calls = tuple(_call(step, granule, names) for step, granule in zip(pipeline.steps, granules, strict=True))
-    views = [view for step in pipeline.steps for view in (*step.stage.inputs, step.stage.output)]
+    views = [view for step in pipeline.steps for view in (*step.stage.inputs, *step.stage.outputs)]
     used = [*(view.storage for view in views), *(part for step in pipeline.steps for part in step.scratch)]
-    homes = frozenset(storage.home for storage in used)
-    return Block(calls, homes, pipeline.table, pipeline.order.table if pipeline.order else None)
+    parameters = frozenset(names[each] if each.home in ("input", "output") else each.home for each in used)
+    return Block(calls, parameters, pipeline.table, pipeline.order.table if pipeline.order else None)
 
 
 def _address(view: View, names: dict[Storage, str]) -> str:
-    return names.get(view.storage, view.storage.home) + (f" + {view.start}" if view.start else "")
+    return names[view.storage] + (f" + {view.start}" if view.start else "")
 
 
 def _call(step: Step, granule: int, names: dict[Storage, str]) -> Call:
     made = step.stage.output
-    result, count = names.get(made.storage, made.storage.home), str(made.size)
+    result, count = names[made.storage], str(made.size)
     if granule and not step.reduces:
-        result, count = f"{names.get(made.storage, 'OUTPUT')}_ROW(row)", str(granule * made.row_size)
+        result, count = f"{result.upper()}_ROW(row)", str(granule * made.row_size)
         if rest := step.rows % granule:
             count = f"(row + {granule} < {step.rows} ? {count} : {rest * made.row_size})"
     sources = [_address(view, names) for view in step.stage.inputs if view.storage.home != "flash"]
-    arguments = [*sources, result, *(names[part] for part in step.scratch)]
+    further = (names[view.storage] for view in step.stage.outputs[1:])
+    arguments = [*sources, result, *further, *(names[part] for part in step.scratch)]
     return Call(step, granule, (*arguments, *["row"] * bool(granule)), result, count)

@@ -29,6 +29,10 @@ def c_comment(text: str) -> str:
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", printable)
 
 
+def c_type(dtype: str) -> str:
+    return "float" if dtype == "float32" else f"{dtype}_t"
+
+
 def c_float(value: float) -> str:
     """The shortest literal that reads back as the same float32."""
     return f"{np.float32(value)!s}f"
@@ -95,7 +99,7 @@ def environment() -> jinja2.Environment:
         auto_reload=False,
     )
     result.filters.update(c_string=c_string, c_comment=c_comment, c_float=c_float, c_array=c_array)
-    result.filters.update(c_call=c_call, assembly=assembly)
+    result.filters.update(c_call=c_call, c_type=c_type, assembly=assembly)
     result.globals.update(BLANK="")  # Jinja2 drops a blank line that follows a line statement
     result.globals.update(var=var, ring_slot=ring_slot, require=require)
     result.tests.update(mentioning=mentioning)

@@ -1,16 +1,17 @@
 """The files that make an export a library for Arduino, PlatformIO or CMake."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
+from mcugen.backend.interface import Port, ports_of
 from mcugen.backend.plan.bounds import class_names_ram
-from mcugen.emit.api import Api
 from mcugen.emit.environment import render
 from mcugen.errors import McugenError
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Array
+from mcugen.ir.tensor import split_rows
 from mcugen.targets.board import Board
 
 Format = Literal["c", "arduino", "platformio", "cmake"]
@@ -40,31 +41,41 @@ LAYOUTS: dict[Format, Layout] = {
 }
 
 
+class Feed(NamedTuple):
+    """How the example fills one input."""
+
+    port: Port
+    converts: bool  # whether it quantises readings, one at a time
+    sample: Array | None  # stored readings that it spells out
+
+
 @dataclass(frozen=True)
 class Example:
     """What the sketch or main.c does."""
 
-    api: Api
+    feeds: tuple[Feed, ...]
+    outputs: tuple[Port, ...]
     classifies: bool
     names_class: bool  # not where the names are only 0, 1, 2...: on an AVR they would take RAM
-    converts: bool  # whether it quantises readings, one at a time
-    sample: Array | None  # stored readings that it spells out
 
     @classmethod
-    def of(cls, model: Model) -> Self:
-        api = Api.of(model)
-        converts = api.input.quant is not None and (api.input.scaling is not None or not model.takes_bytes)
-        shown = api.input.size <= SHOWN_VALUES and (converts or not api.input.quant)
-        sample = model.calibration.x[0].astype(np.float32) if model.calibration and shown else None
-        names_class = any(name != str(index) for index, name in enumerate(model.classes))
-        return cls(api, model.classifies, names_class, converts, sample)
+    def of(cls, model: Model, name: str = "") -> Self:
+        (inputs, outputs), feeds = ports_of(model.graph, name), []
+        stored = split_rows(model.calibration.x[:1], model.graph.inputs) if model.calibration else None
+        for at, (port, source) in enumerate(zip(inputs, model.sources, strict=True)):
+            converts = port.tensor.quant is not None and (port.scaling is not None or not source.takes_bytes)
+            shown = port.tensor.size <= SHOWN_VALUES and (converts or not port.tensor.quant)
+            feeds.append(Feed(port, converts, stored[at].astype(np.float32) if stored and shown else None))
+        classifies = model.classifies and len(outputs) == 1
+        names_class = classifies and any(label != str(index) for index, label in enumerate(model.classes))
+        return cls(tuple(feeds), outputs, classifies, names_class)
 
     @property
     def array_bytes(self) -> int:
-        source, result = (port.size * np.dtype(port.dtype).itemsize for port in (self.api.input, self.api.output))
-        readings = self.sample.nbytes if self.converts and self.sample is not None else 0
-        real_results = 4 * self.api.output.size * bool(self.api.output.quant)
-        return source + readings + (0 if self.classifies else result + real_results)
+        inputs = sum(feed.port.tensor.bytes for feed in self.feeds)
+        readings = sum(feed.sample.nbytes for feed in self.feeds if feed.converts and feed.sample is not None)
+        results = sum(port.tensor.bytes + 4 * port.tensor.size * bool(port.tensor.quant) for port in self.outputs)
+        return inputs + readings + (0 if self.classifies else results)
 
 
 def room_beside_example(layout: Layout, model: Model, board: Board) -> tuple[int, int]:
@@ -88,5 +99,5 @@ def room_beside_example(layout: Layout, model: Model, board: Board) -> tuple[int
 
 def render_project(layout: Layout, model: Model, name: str) -> dict[str, str]:
     """The manifests and the example, by path within the export's folder."""
-    context = {"name": name, "NAME": name.upper(), "model": model, "example": Example.of(model)}
+    context = {"name": name, "NAME": name.upper(), "model": model, "example": Example.of(model, name)}
     return {path.format(name=name): render(f"projects/{file}.j2", **context) for path, file in layout.templates.items()}

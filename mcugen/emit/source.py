@@ -3,7 +3,8 @@
 import re
 
 from mcugen.backend import Program
-from mcugen.emit.api import Api, header_notes
+from mcugen.backend.interface import Interface
+from mcugen.emit.api import Api
 from mcugen.emit.driver import Driver
 from mcugen.emit.environment import render
 from mcugen.emit.layers import render_layers
@@ -24,7 +25,8 @@ def check_name(name: str) -> None:
 
 def render_source(program: Program, model: Model, name: str) -> dict[str, str]:
     check_name(name)
-    driver = Driver.of(program)
+    interface = Interface.of(model, name, program.plan)
+    driver = Driver.of(program, interface)
     shared = {
         "name": name,
         "NAME": name.upper(),
@@ -32,8 +34,9 @@ def render_source(program: Program, model: Model, name: str) -> dict[str, str]:
         "rings": program.rings,
     }
     code = render_layers(program, [call for block in driver.blocks for call in block.calls], shared)
-    whole = shared | {"program": program, "model": model, "driver": driver, "api": Api.of(model)}
+    api = Api(model, interface, driver)
+    whole = shared | {"program": program, "model": model, "driver": driver, "interface": interface, "api": api}
     return {
         f"{name}.c": render("model.c.j2", code=code, **whole),
-        f"{name}.h": render("model.h.j2", notes=header_notes(model, name), **whole),
+        f"{name}.h": render("model.h.j2", **whole),
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mcugen.backend.manifest import Plan
+from mcugen.backend.interface import Function, pack, unpack
 from mcugen.emit.environment import render
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array
@@ -34,7 +34,7 @@ class AvrRun:
     """NAME_calc on some inputs. Arrays have a row for each; cycles run from its entry to the end of its return."""
 
     chip: str
-    fits: bool  # whether the real chip has room for the model and the caller's two buffers
+    fits: bool  # whether the real chip has room for the model and the caller's inputs and outputs
     outputs: Array
     cycles: Array
     layer_cycles: Array  # a column for each layer of the plan, with the helpers that it calls
@@ -81,91 +81,65 @@ def _meter(elf: Path, chip: str, stdin: bytes, timeout: float, *table: Path) -> 
     return result.stdout, result.stderr
 
 
-def run_avr(
-    source: Path,
-    plan: Plan,
-    inputs: Array,
-    output_type: np.dtype[np.generic] | str,
-    *,
-    level: str = "-O2",
-    defines: Sequence[str] = (),
-    chip: str | None = None,
-) -> AvrRun:
-    """Run NAME.c on stored inputs, by default on the smallest chip that holds it."""
-    flags = (level, *DROP_UNUSED, *(f"-D{define}" for define in defines))
-    least = choose_chip(plan.constant_bytes, plan.workspace_bytes + inputs[0].nbytes)
+def run_avr(code: Code, inputs: Array, flags: Sequence[str] = ("-O2",), chip: str | None = None) -> AvrRun:
+    """Run `calc` on stored inputs, by default on the smallest chip that holds it."""
+    return _measure(code, [code.interface.calc], inputs, flags, chip)
+
+
+def measure_footprint(code: Code, sample: Array, flags: Sequence[str], chip: str | None = None) -> Footprint:
+    """Of every public function, by default on the smallest chip that holds them."""
+    run = _measure(code, list(code.interface.functions.values()), sample[None], flags, chip)
+    return_address = 2 if CHIPS[run.chip][0] <= 1 << 17 else 3  # of the call of `call_each` itself
+    return Footprint(run.flash, run.static_ram, run.stack - return_address)
+
+
+def _measure(code: Code, linked: list[Function], inputs: Array, flags: Sequence[str], chip: str | None) -> AvrRun:
+    """A larger chip's addresses take more code and more stack, so the smallest is tried first."""
+    plan = code.plan
+    least = choose_chip(plan.constant_bytes, plan.workspace_bytes + plan.state_bytes + code.interface.port_bytes)
     for candidate in [chip] if chip else list(CHIPS)[list(CHIPS).index(least) :]:
         with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
-            run = _measure(source, plan, inputs, np.dtype(output_type), candidate, flags, Path(folder))
+            program, image = _build(code, linked, candidate, (*flags, *DROP_UNUSED), Path(folder))
+            run = _run(code, program, image, linked[0].symbol if len(linked) == 1 else "call_each", inputs, candidate)
         if run.fits:
             break
     return run
 
 
-def measure_footprint(
-    code: Code, source: Path, sample: bytes, flags: Sequence[str], chip: str | None = None
-) -> Footprint:
-    """By default on the smallest chip that holds the code, since a larger one's addresses take more."""
-    least = choose_chip(code.plan.constant_bytes, code.plan.workspace_bytes + len(sample))
-    for candidate in [chip] if chip else list(CHIPS)[list(CHIPS).index(least) :]:
-        with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
-            found = _footprint(code, source, sample, (*flags, *DROP_UNUSED), candidate, Path(folder))
-        if _fits(candidate, found.flash, found.ram + len(sample)):
-            break
-    return found
+def _build(code: Code, linked: list[Function], chip: str, flags: Sequence[str], folder: Path) -> tuple[Path, Image]:
+    """The program that feeds the functions, and the functions linked alone."""
+    compiler, main, interface = avr_compiler(chip), folder / "harness-main.c", code.interface
+    model = build(compiler, [code.write(folder)], folder / "model.o", (*flags, "-c"))
+    called = [function for function in interface.stack_users if function in linked]
+    context = {"name": code.name, "interface": interface, "functions": called, "converts": len(called) > 1}
+    main.write_text(render("harness/avr_measure.c.j2", **context), encoding="utf-8")
+    program = build(compiler, [model, main], folder / "program.elf", ("-Os", *DROP_UNUSED))
+    kept = [f"-Wl,-e,{linked[0].symbol}", *(f"-Wl,-u,{function.symbol}" for function in linked)]
+    return program, read_image(build(compiler, [model], folder / "alone.elf", (*flags, "-nostartfiles", *kept)))
 
 
-def _footprint(code: Code, source: Path, sample: bytes, flags: Sequence[str], chip: str, folder: Path) -> Footprint:
-    compiler, main, table = avr_compiler(chip), folder / "main.c", folder / "functions.txt"
-    model = build(compiler, [source], folder / "model.o", (*flags, "-c"))
-    kept = [f"-Wl,-e,{code.symbols[0]}", *(f"-Wl,-u,{symbol}" for symbol in code.symbols)]
-    alone = read_image(build(compiler, [model], folder / "alone.elf", (*flags, "-nostartfiles", *kept)))
-    main.write_text(render("harness/avr_stack.c.j2", name=code.name), encoding="utf-8")
-    program = build(compiler, [model, main], folder / "program.elf", ("-Os", "-iquote", str(source.parent.absolute())))
-    caller = read_image(program).functions["call_each"]
-    np.savetxt(table, [[0, 0, 0], [caller.address, caller.address + caller.size, 1]], "%d")
-    timeout = 60 + code.work / SLOWEST_MACS_PER_SECOND
-    depth = int(_meter(program, chip, sample, timeout, table)[1].split()[0])
-    return_address = 2 if CHIPS[chip][0] <= 1 << 17 else 3  # of the call of `call_each` itself
-    return Footprint(alone.flash, alone.static_ram, depth - return_address)
-
-
-def _build(source: Path, chip: str, flags: Sequence[str], folder: Path) -> tuple[Path, Image]:
-    """The program that feeds the model, and the model linked alone."""
-    compiler, entry = avr_compiler(chip), f"{source.stem}_calc"
-    model = build(compiler, [source], folder / "model.o", (*flags, "-c"))
-    main = folder / "main.c"
-    main.write_text(render("firmware/measure.c.j2", name=source.stem), encoding="utf-8")
-    program = build(compiler, [model, main], folder / "program.elf", (*flags, "-iquote", str(source.parent.absolute())))
-    alone = build(compiler, [model], folder / "alone.elf", (*flags, "-nostartfiles", f"-Wl,-e,{entry},-u,{entry}"))
-    return program, read_image(alone)
-
-
-def _measure(
-    source: Path, plan: Plan, inputs: Array, dtype: np.dtype[np.generic], chip: str, flags: Sequence[str], folder: Path
-) -> AvrRun:
-    program, image = _build(source, chip, flags, folder)
-    found, entry = read_image(program).functions, f"{source.stem}_calc"
+def _run(code: Code, program: Path, image: Image, entry: str, inputs: Array, chip: str) -> AvrRun:
+    """Measure each call of `entry`."""
+    found, plan, calc = read_image(program).functions, code.plan, code.interface.calc
     functions = {LIBGCC: Symbol(0, 0), entry: found[entry], **found}
     names = list(functions)
     stems = np.array([name.partition(".")[0] for name in names])
     layers = {entry, f"{entry}_r", *(layer.function for layer in plan.layers)}
-    table = folder / "functions.txt"
+    table = program.with_name("functions.txt")
     spans = [(functions[name].address, functions[name].address + functions[name].size) for name in names]
     np.savetxt(table, np.column_stack([spans, np.isin(stems, list(layers))]), "%d")
 
-    timeout = 60 + len(inputs) * sum(layer.macs for layer in plan.layers) / SLOWEST_MACS_PER_SECOND
-    replies, report = _meter(program, chip, inputs.tobytes(), timeout, table)
+    timeout = 60 + len(inputs) * code.work / SLOWEST_MACS_PER_SECOND
+    replies, report = _meter(program, chip, b"".join(pack(calc.arguments, inputs)), timeout, table)
     counts = np.array(report.split(), np.int64).reshape(-1, 1 + 2 * len(names))
     if len(counts) != len(inputs):
         raise McugenError(f"in simavr, the program stopped after {len(counts)} of {len(inputs)} inputs")
     stack, own, with_helpers = int(counts[:, 0].max()), counts[:, 1::2], counts[:, 2::2]
-    outputs = np.frombuffer(replies, dtype).reshape(len(inputs), -1)
     by_layer = [with_helpers[:, stems == layer.function].sum(axis=1) for layer in plan.layers]
     return AvrRun(
         chip=chip,
-        fits=_fits(chip, image.flash, image.static_ram + stack + inputs[0].nbytes + outputs[0].nbytes),
-        outputs=outputs,
+        fits=_fits(chip, image.flash, image.static_ram + stack + code.interface.port_bytes),
+        outputs=unpack(calc.results, [replies]),
         cycles=own.sum(axis=1),
         layer_cycles=np.array(by_layer, np.int64).reshape(-1, len(inputs)).T,
         function_cycles={name: column for name, column in zip(names, own.T, strict=True) if column.any()},

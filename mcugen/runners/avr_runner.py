@@ -16,10 +16,9 @@ from mcugen.toolchain.process import MissingToolError, ToolTimeoutError
 class AvrRunner(PipedRunner, Emulator):
     def __init__(self, code: Code, folder: Path, build: Build) -> None:
         super().__init__(code, folder, build, "avr_pipe.c")
-        buffers = sum(values.size for values in code.signature("calc"))
-        self.chip = avr.choose_chip(code.plan.flash, code.plan.ram + buffers)
-        self.place = f"simulated {self.chip}"
-        self.macs_per_second = 2e6 if code.graph.quants else 3e5
+        self.chip = avr.choose_chip(code.plan.flash, code.plan.ram + self.interface.port_bytes)
+        self.platform = f"simulated {self.chip}"
+        self.macs_per_second = 3e5 if code.graph.precision == "float32" else 2e6
 
     def link(self, name: str, sources: Sequence[Path]) -> Path:
         compiler = self.build.compiler or avr.avr_compiler(self.chip)
@@ -36,13 +35,10 @@ class AvrRunner(PipedRunner, Emulator):
             return b"", f"crashes {error}"
 
     def profile(self, inputs: Array) -> Profile:
-        takes, gives = self.code.signature("calc")
-        build, stored = self.build, takes.unpack(takes.pack(inputs).tobytes())
-        run = avr.run_avr(self.source, self.code.plan, stored, gives.dtype, level=build.level, defines=build.defines)
+        run = avr.run_avr(self.code, inputs, self.build.flags)
         cycles = run.layer_cycles.copy() if self.code.plan.layers else 0 * run.cycles[:, None]
         cycles[:, 0] += run.cycles - cycles.sum(axis=1)  # the calls between the layers
         return Profile(run.outputs, cycles, run.flash, run.static_ram, run.stack, run.image.functions, run.chip)
 
     def footprint(self, sample: Array) -> Footprint:
-        stored = self.code.signature("calc")[0].pack(sample[None]).tobytes()
-        return avr.measure_footprint(self.code, self.source, stored, self.build.flags)
+        return avr.measure_footprint(self.code, sample, self.build.flags)

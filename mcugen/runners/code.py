@@ -1,40 +1,19 @@
 """Generated C with the facts needed to build it and to call it."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self, get_args
-
-import numpy as np
+from typing import Self
 
 from mcugen import limits
+from mcugen.backend.interface import Interface
 from mcugen.backend.manifest import Plan
 from mcugen.errors import McugenError
-from mcugen.ir.graph import INPUT, Graph
+from mcugen.ir.graph import Graph
 from mcugen.ir.model import Model
-from mcugen.ir.numerics import Array
 from mcugen.store.export_folder import Export
 
-Function = Literal["calc", "calc_r", "classify", "quantize_input", "dequantize_output"]
 MACS_PER_ELEMENT = 8  # what making one result costs beside its sum
-
-
-@dataclass(frozen=True)
-class Values:
-    """The array that a public function takes or gives."""
-
-    dtype: np.dtype[np.generic]
-    count: int
-
-    @property
-    def size(self) -> int:
-        return self.count * self.dtype.itemsize
-
-    def pack(self, rows: Array) -> Array:
-        """One row of bytes for each sample."""
-        return np.ascontiguousarray(rows, self.dtype).reshape(len(rows), self.count).view(np.uint8)
-
-    def unpack(self, data: bytes) -> Array:
-        return np.frombuffer(data, self.dtype).reshape(-1, self.count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +22,23 @@ class Code:
     files: dict[str, bytes]  # NAME.c and NAME.h
     model: Model  # its graph is the one that was compiled
     plan: Plan
+    functions: tuple[str, ...] = ()  # the public ones that it has; none listed: all that this mcugen writes
 
     @classmethod
     def of(cls, export: Export) -> Self:
         files = {f"{export.name}.c": export.source.read_bytes(), f"{export.name}.h": export.header.read_bytes()}
         if not _fits(export.plan, export.model.graph):
             raise McugenError(f"the record in {export.folder} does not fit its model: export again")
-        return cls(export.name, files, export.model, export.plan)
+        return cls(export.name, files, export.model, export.plan, export.functions)
 
     @property
     def graph(self) -> Graph:
         return self.model.graph
+
+    @functools.cached_property
+    def interface(self) -> Interface:
+        whole = Interface.of(self.model, self.name, self.plan)
+        return whole.only(self.functions or whole.functions)
 
     @property
     def work(self) -> int:
@@ -67,31 +52,10 @@ class Code:
             (folder / name).write_bytes(text)
         return folder / f"{self.name}.c"
 
-    @property
-    def symbols(self) -> list[str]:
-        """Of all public functions, `calc` first."""
-        names = [*get_args(Function), "quantize_value", *(["class_name"] if self.model.classes else [])]
-        return [f"{self.name}_{function}" for function in names]
-
-    def stored(self, tensor: str) -> Values:
-        quant = self.graph.quants.get(tensor)
-        return Values(np.dtype(quant.dtype if quant else "float32"), self.graph.size(tensor))
-
-    def signature(self, function: Function) -> tuple[Values, Values]:
-        """What the function takes and gives."""
-        source, result, real = self.stored(INPUT), self.stored(self.graph.output), np.dtype("float32")
-        return {
-            "calc": (source, result),
-            "calc_r": (source, result),
-            "classify": (source, Values(np.dtype("int32"), 1)),
-            "quantize_input": (Values(real, source.count), source),
-            "dequantize_output": (result, Values(real, result.count)),
-        }[function]
-
 
 def _fits(plan: Plan, graph: Graph) -> bool:
     """Whether a plan from a file is safe to size buffers and to read traces by."""
-    return 0 <= plan.workspace_bytes <= limits.MODEL_BYTES and all(
+    return all(0 <= size <= limits.MODEL_BYTES for size in (plan.workspace_bytes, plan.state_bytes)) and all(
         layer.dtype in ("int8", "uint8", "int16", "uint16", "int32", "float32")
         and abs(layer.offset) <= 1 << 16
         and layer.channels != ()

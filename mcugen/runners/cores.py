@@ -18,7 +18,8 @@ class Core:
     name: str
     architecture: tuple[int, int]
     model: int
-    arguments: tuple[int, ...]  # the first also holds the result
+    arguments: tuple[int, ...]  # the first also holds the result; further arguments go on the stack
+    float_arguments: tuple[int, ...]  # likewise, where floats have registers of their own
     kept: dict[str, int]  # the registers that a function must restore, but for the stack pointer
     stack_pointer: int
     link: int
@@ -40,7 +41,8 @@ def _cortex(cpu: Target) -> Core:
         cpu.name,
         (unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB),
         getattr(arm, f"UC_CPU_{cpu.emulation.core}"),
-        arguments=(arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R1, arm.UC_ARM_REG_R2),
+        arguments=(arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R1, arm.UC_ARM_REG_R2, arm.UC_ARM_REG_R3),
+        float_arguments=(arm.UC_ARM_REG_S0, arm.UC_ARM_REG_S1) if cpu.has("fpu") else (),
         kept={register: getattr(arm, f"UC_ARM_REG_{register.upper()}") for register in kept},
         stack_pointer=arm.UC_ARM_REG_SP,
         link=arm.UC_ARM_REG_LR,
@@ -67,7 +69,8 @@ def _riscv(cpu: Target) -> Core:
         cpu.name,
         (unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32),
         getattr(riscv, f"UC_CPU_{cpu.emulation.core}"),
-        arguments=(riscv.UC_RISCV_REG_A0, riscv.UC_RISCV_REG_A1, riscv.UC_RISCV_REG_A2),
+        arguments=tuple(getattr(riscv, f"UC_RISCV_REG_A{number}") for number in range(8)),
+        float_arguments=(),
         kept={register: getattr(riscv, f"UC_RISCV_REG_{register.upper()}") for register in kept},
         stack_pointer=riscv.UC_RISCV_REG_SP,
         link=riscv.UC_RISCV_REG_RA,

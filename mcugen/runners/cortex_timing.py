@@ -8,7 +8,7 @@ from typing import Any
 import capstone
 from capstone import arm
 
-from mcugen.runners.runner import CodeFaultError
+from mcugen.runners.calls import CodeFaultError
 from mcugen.targets.target import Target
 
 Instruction = Any  # capstone has no type annotations

@@ -15,7 +15,7 @@ LARGE_SOURCE = 4 << 20  # bytes, which take the compiler seconds to read
 
 
 class HostRunner(PipedRunner):
-    place = "host"
+    platform = "host"
 
     def __init__(self, code: Code, folder: Path, build: Build) -> None:
         self.macs_per_second = 2e8 if build.sanitize else 1e9

@@ -10,13 +10,16 @@ from dataclasses import dataclass
 import unicorn
 
 from mcugen.backend.manifest import Layer
+from mcugen.runners.calls import CodeFaultError
 from mcugen.runners.cores import Core
-from mcugen.runners.runner import HANG, CodeFaultError
+from mcugen.runners.runner import HANG
 from mcugen.toolchain.elf import Image
 
 RETURN, FLASH, RAM = 0x0700_0000, 0x0800_0000, 0x2000_0000
-ARGUMENT, RESULT, WORKSPACE, LOG = 0x3000_0000, 0x3800_0000, 0x6000_0000, 0x7000_0000
+READ_ONLY, WRITABLE, LOG = 0x3000_0000, 0x6000_0000, 0x7000_0000  # the first two are for the caller's buffers
+GAP = 1 << 18  # unmapped bytes between two of those
 STACK_TOP, STACK_BYTES = 0x7F00_0000, 8 << 20  # as a host has; `classify` may keep a large output there
+STACK_ALIGNMENT = 16
 PAGE, PAINT = 0x1000, b"\xa5"
 TRANSLATION_BYTES = 64 << 20  # Unicorn would reserve 1 GB
 PATROL_SECONDS = 0.2
@@ -29,6 +32,7 @@ class Buffer:
 
     pages: range
     span: range
+    writable: bool
 
 
 class Machine:
@@ -38,6 +42,7 @@ class Machine:
         self.layer: int | None = None  # the one whose function was entered last
         self.on_layer: Callable[[], None] = lambda: None
         self._interlude: Callable[[], None] | None = None
+        self._free = {False: READ_ONLY, True: WRITABLE}
         self.emulator = unicorn.Uc(*core.architecture)
         self.emulator.ctl_set_cpu_model(core.model)
         self.emulator.ctl_set_tcg_buffer_size(TRANSLATION_BYTES)
@@ -66,12 +71,17 @@ class Machine:
             self.emulator.mem_map(start, len(pages), rights)
         return pages
 
-    def fill(self, pages: range, data: bytes, offset: int) -> Buffer:
+    def map_buffer(self, size: int, writable: bool) -> range:
+        pages = self.map(self._free[writable], size, READ | WRITE if writable else READ)
+        self._free[writable] = pages.stop + GAP
+        return pages
+
+    def fill(self, pages: range, data: bytes, offset: int = 0, writable: bool = True) -> Buffer:
         """Put data as near the unmapped page that follows as its misalignment allows, and paint the rest."""
         start = pages.stop - len(data)
         start -= (start - offset) % 4
         self.emulator.mem_write(pages.start, (PAINT * (start - pages.start) + data).ljust(len(pages), PAINT))
-        return Buffer(pages, range(start, start + len(data)))
+        return Buffer(pages, range(start, start + len(data)), writable)
 
     def read(self, start: int, size: int) -> bytes:
         return bytes(self.emulator.mem_read(start, size))
@@ -100,18 +110,22 @@ class Machine:
         finally:
             done.set()
 
-    def call(self, function: str, arguments: Sequence[int], seconds: float) -> int:
-        """Run a function to its return, under the `watchdog`, and give its result."""
+    def call(self, function: str, words: Sequence[int], floats: Sequence[int], seconds: float) -> tuple[int, int]:
+        """Run a function to its return, under the `watchdog`. Gives the bits of a word and of a float result."""
         core, emulator = self.core, self.emulator
+        stacked = b"".join(word.to_bytes(4, "little") for word in words[len(core.arguments) :])
         kept = {name: (register, 0x5A5A_0000 + register) for name, register in core.kept.items()}
-        kept["sp"] = core.stack_pointer, STACK_TOP
-        for register, value in (*zip(core.arguments, arguments, strict=False), *kept.values()):
+        kept["sp"] = core.stack_pointer, STACK_TOP - len(stacked) & -STACK_ALIGNMENT
+        if stacked:
+            emulator.mem_write(kept["sp"][1], stacked)
+        passed = *zip(core.arguments, words, strict=False), *zip(core.float_arguments, floats, strict=False)
+        for register, value in (*passed, *kept.values()):
             emulator.reg_write(register, value)
         emulator.reg_write(core.link, RETURN | core.thumb_bit)
         self._run(self.image.functions[function].address, seconds)
         if changed := [name for name, (register, value) in kept.items() if emulator.reg_read(register) != value]:
             raise CodeFaultError(f"does not restore {', '.join(changed)}")
-        return int(emulator.reg_read(core.arguments[0]))
+        return emulator.reg_read(core.arguments[0]), emulator.reg_read((core.float_arguments or core.arguments)[0])
 
     def _run(self, address: int, seconds: float) -> None:
         self.layer, self._deadline = None, time.monotonic() + seconds
@@ -145,7 +159,7 @@ class Machine:
 
     def _on_bad_access(self, _emulator: object, kind: int, address: int, *_: object) -> bool:
         if kind == unicorn.UC_MEM_WRITE_PROT:
-            target = "its input" if address >= ARGUMENT else "static memory" if address >= RAM else "flash"
+            target = "its input" if address >= READ_ONLY else "static memory" if address >= RAM else "flash"
             self._bad_access = f"writes {target}"
         else:
             self._bad_access = outside(address)

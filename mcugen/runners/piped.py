@@ -1,22 +1,19 @@
 """Runs the C inside the harness that serves calls over a byte pipe."""
 
+import struct
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import get_args
 
-import numpy as np
+from mcugen.backend.interface import Role
+from mcugen.runners.calls import STATES, Call, CodeFaultError
+from mcugen.runners.code import Code
+from mcugen.runners.runner import Build, Runner, Trace, once, read_trace
 
-from mcugen.ir.numerics import Array
-from mcugen.runners.code import Code, Function
-from mcugen.runners.runner import Build, CodeFaultError, Runner, Trace, misalignments, once, read_trace
-
-LETTERS: dict[Function, str] = {
-    "calc": "c",
-    "calc_r": "r",
-    "classify": "k",
-    "quantize_input": "q",
-    "dequantize_output": "d",
-}
+REQUEST = struct.Struct("<HHBB")  # the function's index, its buffers, whether to trace, the state's index
+BUFFER = struct.Struct("<IBB")  # bytes, role, misalignment
+ROLES = get_args(Role)
 STATUSES = {1: "writes its input", 2: "writes outside its buffers"}
 MARGIN = 16  # painted bytes on both sides of each buffer; keeps malloc's alignment
 
@@ -27,7 +24,7 @@ class PipedRunner(Runner):
 
     def __init__(self, code: Code, folder: Path, build: Build, pipe: str, margin: int = MARGIN) -> None:
         super().__init__(code, folder, build)
-        harness = self.render("calls.c", pipe=f"harness/{pipe}.j2", margin=margin, letters=LETTERS)
+        harness = self.render("calls.c", pipe=f"harness/{pipe}.j2", margin=margin, roles=ROLES, states=STATES)
         self.traced = once(lambda: self.link("traced", [harness, self.traced_source()]))
         self.plain = once(lambda: self.link("plain", [harness, self.source]))
 
@@ -38,36 +35,37 @@ class PipedRunner(Runner):
     def exchange(self, program: Path, requests: bytes, samples: int) -> tuple[bytes, str | None]:
         """The program's replies, and what went wrong if it ended badly."""
 
-    def call(self, function: Function, arguments: Array, first: int = 0) -> Array:
-        gives = self.code.signature(function)[1]
-        data, failure = self.exchange(self.plain(), self._requests(function, arguments, first), len(arguments))
-        stride = gives.size + 1
-        replies = np.frombuffer(data, np.uint8, len(data) // stride * stride).reshape(-1, stride)
-        for sample in np.flatnonzero(replies[:, -1]):
-            raise CodeFaultError(STATUSES.get(replies[sample, -1], "damages memory"), int(sample))
-        if failure or len(replies) != len(arguments):
-            raise CodeFaultError(failure or "ends the program", min(len(replies), len(arguments) - 1))
-        return gives.unpack(replies[:, :-1].tobytes())
+    def run(self, calls: Sequence[Call]) -> list[bytes]:
+        data, failure = self.exchange(self.plain(), b"".join(map(self._request, calls)), len(calls))
+        results, start = list[bytes](), 0
+        for call in calls:
+            if (end := start + call.function.result_bytes) >= len(data):
+                break
+            if data[end]:
+                raise CodeFaultError(STATUSES.get(data[end], "damages memory"), len(results))
+            results.append(data[start:end])
+            start = end + 1
+        if failure or len(results) != len(calls):
+            raise CodeFaultError(failure or "ends the program", min(len(results), len(calls) - 1))
+        return results
 
-    def class_names(self) -> list[bytes]:
-        data, failure = self.exchange(self.plain(), b"n\0\0\0", 1)
-        if failure:
-            raise CodeFaultError(failure)
-        return data.split(b"\0")[:-1]
-
-    def trace(self, inputs: Array, first: int = 0) -> list[Trace]:
-        data, _ = self.exchange(self.traced(), self._requests("calc", inputs, first, trace=True), len(inputs))
-        traces: list[Trace] = []
-        start, reply = 0, self.code.signature("calc")[1].size + 1
-        while start <= len(data) and len(traces) < len(inputs):
+    def trace(self, calls: Sequence[Call]) -> list[Trace]:
+        requests = b"".join(self._request(call, trace=True) for call in calls)
+        data, _ = self.exchange(self.traced(), requests, len(calls))
+        traces, start = list[Trace](), 0
+        while start <= len(data) and len(traces) < len(calls):
             trace, end = read_trace(data, start)
+            start = end + calls[len(traces)].function.result_bytes + 1
             traces.append(trace)
-            start = end + reply
         return traces
 
-    def _requests(self, function: Function, arguments: Array, first: int, *, trace: bool = False) -> bytes:
-        takes, gives = self.code.signature(function)
-        samples = range(first, first + len(arguments))
-        heads = np.array([(ord(LETTERS[function]), *misalignments(sample), trace) for sample in samples])
-        heads[:, 1:3] *= takes.dtype.itemsize, gives.dtype.itemsize
-        return np.hstack([heads.astype(np.uint8), takes.pack(arguments)]).tobytes()
+    def _request(self, call: Call, *, trace: bool = False) -> bytes:
+        function = call.function
+        buffers = [
+            BUFFER.pack(value.bytes, ROLES.index(value.role), offset)
+            for value, offset in zip(function.parameters, call.misalignments, strict=True)
+        ]
+        if function.returns:
+            buffers.append(BUFFER.pack(function.returns.bytes, ROLES.index("written"), 0))
+        index = list(self.interface.functions).index(function.name)
+        return b"".join([REQUEST.pack(index, len(buffers), trace, call.state), *buffers, call.arguments])

@@ -1,11 +1,11 @@
-"""What every place that runs the C offers: the host, and the emulated chips."""
+"""What the host and the emulated chips share: builds of the C, traces and measurements."""
 
 import functools
 import struct
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -13,9 +13,10 @@ from typing import TypeVar
 import numpy as np
 
 from mcugen.emit.environment import render
-from mcugen.errors import McugenError, UsageError
+from mcugen.errors import UsageError
 from mcugen.ir.numerics import Array
-from mcugen.runners.code import Code, Function
+from mcugen.runners.calls import Call
+from mcugen.runners.code import Code
 from mcugen.toolchain.compilers import LEVELS
 from mcugen.toolchain.elf import Symbol
 
@@ -26,14 +27,6 @@ HANG = "does not return"
 Result = TypeVar("Result")
 
 
-class CodeFaultError(McugenError):
-    """The C did what it never may: it crashed, hung, wrote its input or left its buffers."""
-
-    def __init__(self, what: str, sample: int = 0, layer: int | None = None) -> None:
-        super().__init__(what)
-        self.sample, self.layer = sample, layer  # the row of the arguments, and the plan's index
-
-
 @dataclass(frozen=True)
 class Build:
     """How to compile."""
@@ -41,7 +34,7 @@ class Build:
     level: str = "-O2"
     defines: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()  # other flags
-    compiler: tuple[str, ...] | None = None  # None: the usual one for the place
+    compiler: tuple[str, ...] | None = None  # None: the platform's usual one
     sanitize: bool = False  # on the host: AddressSanitizer and UndefinedBehaviorSanitizer
 
     def __post_init__(self) -> None:
@@ -81,28 +74,24 @@ class Footprint:
 
 
 class Runner(ABC):
-    """Calls may come from several threads. `first` numbers the first sample, which decides where its buffers lie."""
+    """A `Callee` that builds the C itself. Runs may come from several threads, as each starts a program afresh."""
 
-    place: str  # in reports
+    platform: str  # in reports
     macs_per_second: float  # roughly, to size the work
     plain: Callable[[], object]  # each builds its program on first use
     traced: Callable[[], object]
 
     def __init__(self, code: Code, folder: Path, build: Build) -> None:
-        self.code, self.folder, self.build = code, folder, build
+        self.code, self.interface, self.folder, self.build = code, code.interface, folder, build
         self.source = code.write(folder)
         self.abandoned = threading.Event()  # set, it asks calls in other threads to end soon
 
     @abstractmethod
-    def call(self, function: Function, arguments: Array, first: int = 0) -> Array:
-        """One row of results for each row of arguments. Raises CodeFaultError."""
+    def run(self, calls: Sequence[Call]) -> list[bytes]: ...
 
     @abstractmethod
-    def class_names(self) -> list[bytes]: ...
-
-    @abstractmethod
-    def trace(self, inputs: Array, first: int = 0) -> list[Trace]:
-        """Each layer's results from a build with the trace hook. A fault ends the list with what was made before it."""
+    def trace(self, calls: Sequence[Call]) -> list[Trace]:
+        """Each layer's results in calls of `calc`. A fault ends the list with what was made before it."""
 
     def seconds_allowed(self, samples: int) -> float:
         """Long enough for a busy machine: only a hang takes longer."""
@@ -111,7 +100,8 @@ class Runner(ABC):
     def render(self, template: str, **context: object) -> Path:
         """Write a file of templates/harness/. The hyphen keeps its name from any model's."""
         path = self.folder / f"harness-{template}"
-        path.write_text(render(f"harness/{template}.j2", code=self.code, **context), encoding="utf-8")
+        text = render(f"harness/{template}.j2", name=self.code.name, interface=self.interface, **context)
+        path.write_text(text, encoding="utf-8")
         return path
 
     def traced_source(self, log: int | None = None) -> Path:
@@ -138,11 +128,6 @@ def once(make: Callable[[], Result]) -> Callable[[], Result]:
             return cached()
 
     return result
-
-
-def misalignments(sample: int) -> tuple[int, int]:
-    """By how many elements the argument and the result miss a word boundary. Any 16 samples have every pair."""
-    return (sample + 1) % 4, (sample + 1 + sample // 4) % 4
 
 
 def read_trace(data: bytes, start: int = 0) -> tuple[Trace, int]:

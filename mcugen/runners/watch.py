@@ -1,14 +1,15 @@
 """Follows every block and memory access of an emulated call, to count cycles and to find faults to the byte."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import unicorn
 from unicorn.arm_const import UC_ARM_REG_CPSR
 
+from mcugen.runners.calls import CodeFaultError
 from mcugen.runners.cortex_timing import IT_REACH, BasicBlock
-from mcugen.runners.machine import FLASH, STACK_BYTES, STACK_TOP, Machine, outside
-from mcugen.runners.runner import CodeFaultError
+from mcugen.runners.machine import FLASH, PAGE, STACK_BYTES, STACK_TOP, Buffer, Machine, outside
 
 IT_STATE = 0x0600_FC00  # in the status register
 STACK_BOTTOM = STACK_TOP - STACK_BYTES
@@ -20,7 +21,7 @@ class Watch:
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self.core = machine, machine.core
-        self.readable = self.writable = range(0)  # the caller's buffers
+        self._buffers: dict[int, Buffer] = {}  # the caller's, by the number of each of their pages
         self.cycles: Counter[int | None] = Counter()  # of the last call, by layer
         self._price = self.core.pricer()
         self._blocks: dict[tuple[int, int], BasicBlock] = {}
@@ -43,8 +44,9 @@ class Watch:
         """The most bytes that any call has used."""
         return STACK_TOP - self._deepest
 
-    def begin(self, readable: range, writable: range) -> None:
-        self.readable, self.writable, self.cycles = readable, writable, Counter()
+    def begin(self, buffers: Iterable[Buffer]) -> None:
+        self._buffers = {page // PAGE: buffer for buffer in buffers for page in buffer.pages[::PAGE]}
+        self.cycles = Counter()
 
     def _on_block(self, _emulator: object, address: int, size: int, _: object) -> None:
         layer = self.machine.layer
@@ -72,10 +74,10 @@ class Watch:
             emulator.reg_write(UC_ARM_REG_CPSR, status & ~IT_STATE)
 
     def _check_bounds(self, kind: int, address: int, size: int) -> None:
-        allowed = self.readable if address in self.readable else self.writable
-        if allowed is self.readable and kind == unicorn.UC_MEM_WRITE:
+        buffer = self._buffers.get(address // PAGE)
+        if buffer and not buffer.writable and kind == unicorn.UC_MEM_WRITE:
             raise CodeFaultError("writes its input", layer=self.machine.layer)
-        if address not in allowed or address + size > allowed.stop:
+        if not buffer or address < buffer.span.start or address + size > buffer.span.stop:
             raise CodeFaultError(outside(address), layer=self.machine.layer)
 
     def _charge_unaligned(self, instruction: int, address: int, size: int) -> None:

@@ -14,16 +14,18 @@ import msgspec
 
 from mcugen import limits
 from mcugen.backend import Options
+from mcugen.backend.interface import Interface
 from mcugen.backend.manifest import Plan
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike, locked
 from mcugen.ir.model import Model
 from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.quality import Quality
+from mcugen.store.migrations import export_1_to_2, functions_of_version_1
 from mcugen.store.model_file import model_bytes, read_model
 from mcugen.store.owned_files import Changes, Digests, digest, read_small, replace_files, stays_inside
 
-FORMAT, VERSION = "mcugen export", 1
+FORMAT, VERSION = "mcugen export", 2
 RECORD, MODEL = ".mcugen.json", ".mcugen.npz"  # each follows the name
 UNFINISHED = ".mcugen.unfinished"  # left by a killed export of format version 1, with the digests of both sets of files
 FLOAT_MODEL = ".mcugen.float.npz"
@@ -44,6 +46,7 @@ class Export:
     source_digest: str | None = None  # of NAME.c as it was written
     float_model: Model | None = None  # what mcugen quantised, which `verify` holds the integers to
     max_loss: float | None = None  # the limit of a collapse that the user set, in percent
+    functions: tuple[str, ...] = ()  # the public ones that the C has; none listed: all that this mcugen writes
 
     @property
     def hash(self) -> str:
@@ -69,7 +72,8 @@ class _Record(_Files):
     quality: Quality | None
     layer_errors: tuple[LayerError, ...]
     plan: Plan
-    max_loss: float | None = None
+    max_loss: float | None
+    functions: tuple[str, ...]
 
 
 def write_export(export: Export, texts: Mapping[str, str]) -> Changes:
@@ -83,7 +87,9 @@ def write_export(export: Export, texts: Mapping[str, str]) -> Changes:
     source, header = (path.relative_to(folder).as_posix() for path in (export.source, export.header))
     digests = {path: digest(content) for path, content in files.items()}
     details = export.options, export.board, export.quality, export.layer_errors, export.plan, export.max_loss
-    record = msgspec.to_builtins(_Record(FORMAT, VERSION, name, digests, source, header, *details), enc_hook=_number)
+    functions = tuple(Interface.of(export.model, name, export.plan).functions)
+    whole = _Record(FORMAT, VERSION, name, digests, source, header, *details, functions)
+    record = msgspec.to_builtins(whole, enc_hook=_number)
     files = {name + RECORD: (json.dumps(record, indent=1) + "\n").encode()} | files
     editable = set(texts) - {source, header}
     with locked(folder):
@@ -141,11 +147,13 @@ def read_export(path: PathLike) -> Export:
             raise McugenError(f"{folder / file} is not the model that was exported: delete it and export again")
     float_model = read_model(folder / models[1]) if models[1:] else None
     model = read_model(folder / (name + MODEL))
-    if not all(layer.nodes and set(layer.nodes) <= model.graph.shapes.keys() for layer in record.plan.layers):
+    functions = record.functions if record.version == VERSION else functions_of_version_1(model)
+    has_layers = all(layer.nodes and set(layer.nodes) <= model.graph.shapes.keys() for layer in record.plan.layers)
+    if not (has_layers and "calc" in functions):
         raise McugenError(f"{record_path} does not fit its model: export again")
     source, header = folder / record.source, folder / record.header
     details = record.plan, record.options, record.board, record.layer_errors, record.quality
-    judging = float_model, record.max_loss
+    judging = float_model, record.max_loss, functions
     return Export(folder, name, source, header, model, *details, record.files.get(record.source), *judging)
 
 
@@ -168,9 +176,9 @@ def _find_record(path: Path) -> Path:
 def _read_record(path: Path, name: str) -> _Record:
     try:
         raw = json.loads(read_small(path, limits.DESCRIPTION_BYTES))
-        if (version := msgspec.convert(raw, _Files).version) != VERSION:
+        if (version := msgspec.convert(raw, _Files).version) not in (1, VERSION):
             raise McugenError(f"{path} has format version {version}, and this mcugen reads {VERSION}: update mcugen")
-        record = msgspec.convert(raw, _Record)
+        record = msgspec.convert(export_1_to_2(raw) if version == 1 else raw, _Record)
         plain_name = record.name == name and name.isascii() and name.isidentifier()
         if record.format != FORMAT or not (plain_name and stays_inside(record.source) and stays_inside(record.header)):
             raise ValueError("it names another export's files")

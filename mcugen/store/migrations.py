@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from mcugen.ir.model import Model
+
 Json = dict[str, Any]
 
 
@@ -17,3 +19,14 @@ def model_1_to_2(old: Json) -> Json:
     new["sources"] = [{key: new.pop(key) for key in ("takes_bytes", "channels_first", "reading")}]
     new["heads"] = [{key: new.pop(key) for key in ("task", "classes")}]
     return new
+
+
+def export_1_to_2(old: Json) -> Json:
+    """Version 1 kept no float model and listed no functions. Its number stays, as its C is still version 1's."""
+    return {"max_loss": None} | old | {"functions": ()}
+
+
+def functions_of_version_1(model: Model) -> tuple[str, ...]:
+    """Its `classify` gave 0 for a lone score, which is now two classes, so there it is left unchecked."""
+    classify = ("classify",) * (model.graph.output_tensors[0].size > 1)
+    return "calc", "calc_r", *classify, "quantize_input", "dequantize_output", *("class_name",) * bool(model.classes)

@@ -1,4 +1,4 @@
-"""Checks the C in one or more places at once, in batches that share this computer's cores."""
+"""Checks the C on one or more platforms at once, in batches that share this computer's cores."""
 
 import functools
 import os
@@ -12,7 +12,8 @@ from threadpoolctl import threadpool_limits
 from mcugen import metrics
 from mcugen.ir.numerics import Array
 from mcugen.runners.runner import Runner
-from mcugen.verify.compare import Failure, Findings, compare_batch, compare_helpers
+from mcugen.verify.compare import compare_batch, compare_helpers
+from mcugen.verify.findings import Failure, Findings
 
 Progress = Callable[[int, int], None]  # samples done, of how many
 BATCH_SECONDS = 0.2
@@ -21,11 +22,11 @@ BATCH_ELEMENTS = 1 << 22  # of all the tensors of a batch
 
 @dataclass(frozen=True)
 class Check:
-    """What one place showed."""
+    """What one platform showed."""
 
-    place: str
+    place: str  # the platform's name
     samples: int  # through `calc`
-    traced: int  # how many of them also went through `calc_r` and `classify`, and were compared layer by layer
+    traced: int  # how many of them also went through the other functions, and were compared layer by layer
     mismatches: int  # samples with any difference, and helper functions that are wrong
     largest_error: float  # of an output, in stored units
     accuracy: float | None
@@ -34,10 +35,12 @@ class Check:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Trial:
+    """What one platform is to run."""
+
     runner: Runner
     inputs: Array
-    thorough: int  # so many of the first samples also go through `calc_r` and `classify`
+    thorough: int  # so many of the first samples also go through the other functions that run the model
     trace: bool = True  # and are traced even if their outputs are right
 
 
@@ -46,7 +49,7 @@ def affordable(runner: Runner, seconds: float, least: int, most: int) -> int:
     return int(np.clip(seconds * runner.macs_per_second / runner.code.work, least, most))
 
 
-def summarize(place: str, batches: Sequence[Findings], samples: int, traced: int, labels: Array | None) -> Check:
+def summarize(platform: str, batches: Sequence[Findings], samples: int, traced: int, labels: Array | None) -> Check:
     failures = [failure for batch in batches for failure in batch.failures]
     mismatches = len(set().union(*(batch.wrong for batch in batches))) + sum(each.sample is None for each in failures)
     classes = [batch.classes for batch in batches if batch.classes is not None]
@@ -58,26 +61,27 @@ def summarize(place: str, batches: Sequence[Findings], samples: int, traced: int
         )
     first = min(failures, key=lambda each: np.inf if each.layer_index is None else each.layer_index, default=None)
     largest_error = max(batch.largest_error for batch in batches)
-    return Check(place, samples, traced, mismatches, largest_error, accuracy, first, score)
+    return Check(platform, samples, traced, mismatches, largest_error, accuracy, first, score)
 
 
 class _Checker:
-    def __init__(self, job: Job, pool: ThreadPoolExecutor) -> None:
-        self.job, self.first_fault = job, len(job.inputs)
-        graph = job.runner.code.graph
-        size = affordable(job.runner, BATCH_SECONDS, 1, max(1, BATCH_ELEMENTS // sum(map(graph.size, graph.shapes))))
-        thorough = min(job.thorough, len(job.inputs))
-        starts = [*range(0, thorough, size), *range(thorough, len(job.inputs), size)]
-        self.spans = list(map(range, starts, [*starts[1:], len(job.inputs)]))
+    def __init__(self, trial: Trial, pool: ThreadPoolExecutor) -> None:
+        self.trial, self.first_fault = trial, len(trial.inputs)
+        graph = trial.runner.code.graph
+        size = affordable(trial.runner, BATCH_SECONDS, 1, max(1, BATCH_ELEMENTS // sum(map(graph.size, graph.shapes))))
+        thorough = min(trial.thorough, len(trial.inputs))
+        starts = [*range(0, thorough, size), *range(thorough, len(trial.inputs), size)]
+        starts = [0] if graph.states else starts  # one sequence of calls
+        self.spans = list(map(range, starts, [*starts[1:], len(trial.inputs)]))
         self.batches = [pool.submit(self._batch, span) for span in self.spans]
-        self.helpers = pool.submit(compare_helpers, job.runner)
+        self.helpers = pool.submit(compare_helpers, trial.runner)
 
     def _batch(self, span: range) -> Findings | None:
         if span.start > self.first_fault:  # a hang would take its time limit in every batch
             return None
-        job, thorough = self.job, span.start < self.job.thorough
-        inputs = job.inputs[span.start : span.stop]
-        findings = compare_batch(job.runner, inputs, span.start, thorough=thorough, trace=thorough and job.trace)
+        trial, thorough = self.trial, len(range(span.start, min(span.stop, self.trial.thorough)))
+        inputs = trial.inputs[span.start : span.stop]
+        findings = compare_batch(trial.runner, inputs, span.start, thorough, trace=trial.trace)
         if findings.faulted:
             self.first_fault = min(self.first_fault, span.start)
         return findings
@@ -92,13 +96,13 @@ class _Checker:
             advance(samples)
             if findings.faulted:
                 break
-        traced = min(self.job.thorough, samples) if self.job.trace else 0
-        return summarize(self.job.runner.place, [*batches, self.helpers.result()], samples, traced, labels)
+        traced = min(self.trial.thorough, samples) if self.trial.trace else 0
+        return summarize(self.trial.runner.platform, [*batches, self.helpers.result()], samples, traced, labels)
 
 
-def run_checks(jobs: Sequence[Job], labels: Array | None = None, progress: Progress | None = None) -> list[Check]:
-    """A job ends at its first crash or hang."""
-    total, checks = sum(len(job.inputs) for job in jobs), list[Check]()
+def run_checks(trials: Sequence[Trial], labels: Array | None = None, progress: Progress | None = None) -> list[Check]:
+    """A trial ends at its first crash or hang."""
+    total, checks = sum(len(trial.inputs) for trial in trials), list[Check]()
 
     def advance(before: int, samples: int) -> None:
         if progress:
@@ -107,14 +111,14 @@ def run_checks(jobs: Sequence[Job], labels: Array | None = None, progress: Progr
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
         with threadpool_limits(1):
-            builds = [job.runner.plain for job in jobs] + [job.runner.traced for job in jobs if job.trace]
+            builds = [trial.runner.plain for trial in trials] + [trial.runner.traced for trial in trials if trial.trace]
             for build in dict.fromkeys(builds):
                 pool.submit(build)  # a failed build fails again for the batch that needs it
-            checkers = [_Checker(job, pool) for job in jobs]
+            checkers = [_Checker(trial, pool) for trial in trials]
             for checker in checkers:
                 checks.append(checker.finish(labels, functools.partial(advance, sum(each.samples for each in checks))))
     finally:
-        for job in jobs:
-            job.runner.abandoned.set()
+        for trial in trials:
+            trial.runner.abandoned.set()
         pool.shutdown(cancel_futures=True)
     return checks

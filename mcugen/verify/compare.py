@@ -1,131 +1,148 @@
-"""Compares what the C gives with the Python reference, and finds the first layer that differs."""
+"""The calls that try each public function of the C. For a model with state, a batch is a sequence from a reset."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from mcugen.backend.interface import Function, Interface, pack, unpack
 from mcugen.ir import interpreter
+from mcugen.ir.graph import Input
 from mcugen.ir.numerics import Array
-from mcugen.runners import probes
-from mcugen.runners.code import Code, Function
-from mcugen.runners.reference import Reference
-from mcugen.runners.runner import CodeFaultError, Runner, Trace
+from mcugen.runners.calls import Call, Callee, CodeFaultError, calls_of, results_of
+from mcugen.runners.code import Code
+from mcugen.runners.runner import Runner, Trace
+from mcugen.verify import probes
+from mcugen.verify.findings import Findings, difference
+from mcugen.verify.reference import Reference
 
 TRACED_MISMATCHES = 4  # of each batch that is not traced anyway
+LONGEST_TRACE = 1000  # calls that are repeated to find a layer in a model with state
+CALLS_BEFORE_RESET = 8
+LONE_VALUES = 64  # that go through `quantize_value`
 
 
-@dataclass(frozen=True)
-class Failure:
-    function: str  # as the C names it
-    what: str
-    sample: int | None = None
-    layer: str | None = None  # the first that differs, where that is known
-    layer_index: int | None = None
-
-    def __str__(self) -> str:
-        where = "" if self.layer is None else f"first at layer '{self.layer}': "
-        return f"{where}{self.function} {self.what}" + ("" if self.sample is None else f" (sample {self.sample})")
+class _Step(NamedTuple):
+    function: str
+    row: int | None = None  # of the batch. A state must have seen just the rows before it
+    state: int = 0
 
 
-@dataclass
-class Findings:
-    """What one batch of samples showed."""
-
-    code: Code
-    first: int = 0  # the number of its first sample
-    failures: list[Failure] = field(default_factory=list)
-    wrong: set[int] = field(default_factory=set)  # sample numbers
-    classes: Array | None = None
-    largest_error: float = 0.0
-    faulted: bool = False
-
-    def fail(self, function: str, what: str, rows: Sequence[int] | Array = (), layer: int | None = None) -> None:
-        samples = [self.first + int(row) for row in rows]
-        name = None if layer is None else self.code.plan.layers[layer].name
-        self.failures.append(Failure(f"{self.code.name}_{function}", what, min(samples, default=None), name, layer))
-        self.wrong.update(samples)
-
-    def judge_outputs(self, function: Function, found: Array, reference: Reference) -> None:
-        output = self.code.graph.output
-        expected = reference.rows(output)
-        with np.errstate(invalid="ignore"):
-            errors = np.abs(found.astype(np.float64) - expected)
-        self.largest_error = max(self.largest_error, float(np.fmax.reduce(errors, axis=None, initial=0)))
-        if (differs := reference.differs(output, found, expected)).any():
-            self.fail(function, _difference("output", found, expected, differs), np.flatnonzero(differs.any(axis=1)))
-
-    def judge_classes(self, found: Array, reference: Reference) -> None:
-        self.classes = found
-        if len(rows := np.flatnonzero(reference.wrong_classes(found))):
-            expected = interpreter.classes(self.code.graph, reference.rows(self.code.graph.scores))[rows[0]]
-            self.fail("classify", f"gives class {found[rows[0]]}, not {expected}", rows)
-
-    def judge_traces(self, traces: Sequence[Trace], reference: Reference) -> None:
-        """Note the first layer that differs in any sample."""
-        for index, layer in enumerate(self.code.plan.layers):
-            name, tensor = layer.nodes[-1], reference.tensors[layer.nodes[-1]]
-            kept = tensor if layer.channels is None else tensor[..., list(layer.channels)]
-            expected = kept.reshape(len(kept), -1)
-            expected = (expected.astype(np.int64) + layer.offset if layer.offset else expected).astype(layer.dtype)
-            found = expected.copy()  # samples after a fault have no trace
-            for row, trace in enumerate(traces):
-                if len(trace[index]) != expected[row].nbytes:
-                    count = len(trace[index]) // expected.itemsize
-                    return self.fail("calc", f"makes {count} of the layer's {expected.shape[1]} values", [row], index)
-                found[row] = np.frombuffer(trace[index], layer.dtype)
-            if (differs := reference.differs(name, found, expected)).any():
-                what = _difference("the layer's value", found, expected, differs)
-                return self.fail("calc", what, np.flatnonzero(differs.any(axis=1)), index)
-        return None
+def _sequences(interface: Interface, rows: range) -> Iterator[tuple[str, str, list[_Step]]]:
+    """Beside plain `calc` and `classify`: the function on trial, how its failure reads, and the calls."""
+    functions = interface.functions
+    if "reset_r" in functions:
+        one_behind = [_Step("calc_r", row - state, state) for row in rows for state in (0, 1) if row >= state]
+        yield "calc_r", "", [_Step("reset_r"), _Step("reset_r", state=1), *one_behind]
+    elif "calc_r" in functions:
+        yield "calc_r", "", [_Step("calc_r", row) for row in rows]
+    if "reset" in functions:
+        few = [_Step("calc", row) for row in rows[:CALLS_BEFORE_RESET]]
+        yield "reset", "does not bring back the first state: the model then ", [*few, _Step("reset"), *few]
+        if "classify" in functions and len(rows) > 1:
+            by_turns = [_Step("calc" if row % 2 else "classify", row) for row in rows]
+            yield "classify", "does not advance the state rightly: the model then ", by_turns
 
 
-def _difference(what: str, found: Array, expected: Array, differs: Array) -> str:
-    row, column = np.argwhere(differs)[0]
-    return f"gives {found[row, column]!s}, not {expected[row, column]!s}, as {what} {column}"
+class _Batch:
+    def __init__(self, code: Code, callee: Callee, reference: Reference, first: int) -> None:
+        self.code, self.callee, self.reference, self.findings = code, callee, reference, Findings(code, first)
+        self.calls = calls_of(callee.interface.calc, reference.inputs, first)
+        self.fault: tuple[_Step, CodeFaultError] | None = None
+
+    def compare(self, thorough: int) -> None:
+        try:
+            outputs = self._judge("calc", "", [_Step("calc", row) for row in range(len(self.calls))])
+            for sequence in _sequences(self.callee.interface, range(thorough)) if thorough else ():
+                self._judge(*sequence)
+            if "classify" in self.callee.interface.functions:
+                self.findings.judge_classes(self._classes(outputs, thorough), self.reference)
+        except CodeFaultError:
+            self.findings.faulted = True
+
+    def note_fault(self, find_layer: Callable[[int], int | None] = lambda row: None) -> None:
+        assert self.fault
+        step, fault = self.fault
+        layer = find_layer(step.row or 0) if fault.layer is None and step.function == "calc" else fault.layer
+        self.findings.fail(step.function, str(fault), [step.row or 0], layer)
+
+    def _run(self, steps: Sequence[_Step]) -> list[bytes]:
+        functions = self.callee.interface.functions
+        calls = [
+            Call(functions[name], state=state)
+            if row is None
+            else self.calls[row]._replace(function=functions[name], state=state)
+            for name, row, state in steps
+        ]
+        try:
+            return self.callee.run(calls)
+        except CodeFaultError as fault:
+            self.fault = steps[fault.call], fault
+            raise
+
+    def _judge(self, function: str, lead: str, steps: Sequence[_Step]) -> Array:
+        functions, outputs = self.callee.interface.functions, self.callee.interface.calc.results
+        pairs = zip(steps, self._run(steps), strict=True)
+        given = [(step.row or 0, result) for step, result in pairs if functions[step.function].results == outputs]
+        found = unpack(outputs, [result for _, result in given])
+        self.findings.judge_outputs(function, found, [row for row, _ in given], self.reference, lead)
+        return found
+
+    def _classes(self, outputs: Array, thorough: int) -> Array:
+        """Past the thorough samples a single largest output decides the class, which saves running the model again."""
+        classes = outputs.argmax(axis=1)
+        unclear = np.count_nonzero(outputs == outputs.max(axis=1, keepdims=True), axis=1) != 1
+        unclear[:thorough] = True
+        rows = np.flatnonzero(unclear | self.reference.wrong_classes(classes)).tolist()
+        if rows:
+            rows = list(range(rows[-1] + 1)) if self.code.graph.states else rows
+            results = self._run([_Step("classify", row) for row in rows])
+            classes[rows] = unpack(self.callee.interface.functions["classify"].results, results)[:, 0]
+        return np.asarray(classes)
 
 
-def _traced_names(code: Code) -> list[str]:
-    return [layer.nodes[-1] for layer in code.plan.layers]
+def compare_untraced(code: Code, callee: Callee, inputs: Array, thorough: int) -> Findings:
+    """Check `calc` and the classes, and on the first `thorough` samples every function that runs the model."""
+    batch = _Batch(code, callee, Reference(code.graph, inputs), 0)
+    batch.compare(min(thorough, len(inputs)))
+    if batch.fault:
+        batch.note_fault()
+    return batch.findings
 
 
-def compare_batch(runner: Runner, inputs: Array, first: int, *, thorough: bool, trace: bool) -> Findings:
-    """Check `calc` and the classes; if thorough, `calc_r` too; with `trace`, every layer's results."""
-    code, findings = runner.code, Findings(runner.code, first)
-    reference = Reference(code.graph, inputs, _traced_names(code) if trace else ())
-    function: Function = "calc"
-    rows = np.arange(len(inputs))
-    try:
-        outputs = runner.call(function, inputs, first)
-        findings.judge_outputs(function, outputs, reference)
-        if thorough:
-            function = "calc_r"
-            findings.judge_outputs(function, runner.call(function, inputs, first), reference)
-        function, classes = "classify", outputs.argmax(axis=1)
-        if not thorough:  # a single largest output decides the class, which saves running the model again
-            tied = np.count_nonzero(outputs == outputs.max(axis=1, keepdims=True), axis=1) != 1
-            rows = np.flatnonzero(tied | reference.wrong_classes(classes))
-        if len(rows):
-            classes[rows] = runner.call(function, inputs[rows], first)[:, 0]
-        findings.judge_classes(classes, reference)
-    except CodeFaultError as fault:
-        row, layer = int(rows[fault.sample]), fault.layer
-        if layer is None and function == "calc":
-            layer = _stopped_in(code, runner.trace(inputs[row : row + 1], first + row)[0])
-        findings.fail(function, str(fault), [row], layer)
-        findings.faulted = True
+def compare_batch(runner: Runner, inputs: Array, first: int, thorough: int, *, trace: bool) -> Findings:
+    """As `compare_untraced`. Samples that differ are traced layer by layer; with `trace`, all thorough ones are."""
+    code, traced = runner.code, thorough if trace else 0
+    names = [layer.nodes[-1] for layer in code.plan.layers]
+    batch = _Batch(code, runner, Reference(code.graph, inputs, names if traced == len(inputs) else ()), first)
+    findings = batch.findings
+
+    def up_to(row: int) -> slice:
+        return slice(0 if code.graph.states else row, row + 1)
+
+    def judge_traces(rows: slice) -> None:
+        part = Findings(code, first + rows.start)
+        reference = batch.reference if traced == len(inputs) else Reference(code.graph, inputs[rows], names)
+        part.judge_traces(runner.trace(batch.calls[rows]), reference)
+        findings.failures += part.failures
+        findings.wrong |= part.wrong
+
+    batch.compare(thorough)
+    if batch.fault:
+        batch.note_fault(lambda row: _stopped_in(code, runner.trace(batch.calls[up_to(row)])[-1]))
         return findings
-    if trace:
-        findings.judge_traces(runner.trace(inputs, first), reference)
-    else:
-        wrong = [sample - first for sample in sorted(findings.wrong)[:TRACED_MISMATCHES]]
-        findings.failures += _locate(runner, inputs, first, wrong)
+    wrong = [sample - first for sample in sorted(findings.wrong)[: 1 if code.graph.states else TRACED_MISMATCHES]]
+    if traced:
+        judge_traces(slice(0, traced))
+    for row in wrong:
+        if row >= traced and row - up_to(row).start < LONGEST_TRACE:
+            judge_traces(up_to(row))
     return findings
 
 
 def _stopped_in(code: Code, trace: Trace) -> int | None:
-    """The layer at which a trace breaks off. It is unknown among layers that take turns, row by row."""
+    """The layer at which a trace breaks off. It is unknown among the layers of a pipeline."""
     for index, layer in enumerate(code.plan.layers):
         shape = code.graph.shapes[layer.nodes[-1]]
         count = math.prod(shape[:-1]) * (shape[-1] if layer.channels is None else len(layer.channels))
@@ -134,52 +151,68 @@ def _stopped_in(code: Code, trace: Trace) -> int | None:
     return None
 
 
-def _locate(runner: Runner, inputs: Array, first: int, rows: Sequence[int]) -> Iterator[Failure]:
-    """Trace some samples one by one, with their buffers where they were."""
-    for row in rows:
-        findings, sample = Findings(runner.code, first + row), inputs[row : row + 1]
-        reference = Reference(runner.code.graph, sample, _traced_names(runner.code))
-        findings.judge_traces(runner.trace(sample, first + row), reference)
-        yield from findings.failures
-
-
-def compare_answers(code: Code, inputs: Array, outputs: Array, classes: Array | None = None) -> Findings:
-    """Judge what `calc` and `classify` gave somewhere that cannot trace."""
-    findings, reference = Findings(code), Reference(code.graph, inputs)
-    findings.judge_outputs("calc", outputs, reference)
-    if classes is not None:
-        findings.judge_classes(classes, reference)
+def compare_outputs(code: Code, inputs: Array, outputs: Array) -> Findings:
+    """Judge what `calc` gave in a measurement."""
+    findings = Findings(code)
+    findings.judge_outputs("calc", outputs, range(len(inputs)), Reference(code.graph, inputs))
     return findings
 
 
 def compare_helpers(runner: Runner) -> Findings:
-    """Check the two conversions, which are exact in every precision, and the class names."""
-    code, graph, findings = runner.code, runner.code.graph, Findings(runner.code)
-    values, outputs = probes.natural_values(graph), probes.stored_outputs(graph)
-    cases: list[tuple[Function, Array, Array]] = [
-        ("quantize_input", values, interpreter.quantize_input(graph, values).reshape(values.shape)),
-        ("dequantize_output", outputs, interpreter.dequantize(graph, graph.output, outputs)),
-    ]
-    for function, arguments, expected in cases:
+    """Check the functions that do not run the model. They are exact in every precision."""
+    findings = Findings(runner.code)
+    for function in runner.interface.functions.values():
         try:
-            found = runner.call(function, arguments)
+            for what in _HELPER_CHECKS[function.kind](runner, function) if function.kind in _HELPER_CHECKS else ():
+                findings.fail(function.name, what)
         except CodeFaultError as fault:
-            findings.fail(function, str(fault))
-            continue
-        if (differs := (found != expected) & ~(np.isnan(found) & np.isnan(expected))).any():
-            findings.fail(function, f"{_difference('value', found, expected, differs)}, for {arguments[differs][0]!s}")
-    if code.model.classes and (what := _wrong_names(runner)):
-        findings.fail("class_name", what)
+            findings.fail(function.name, str(fault))
     return findings
 
 
-def _wrong_names(runner: Runner) -> str | None:
-    expected = [name.encode(errors="replace").partition(b"\0")[0] for name in runner.code.model.classes]
-    try:
-        found = runner.class_names()
-    except CodeFaultError as fault:
-        return str(fault)
-    for index, (ours, theirs) in enumerate(zip(expected, found, strict=False)):
+def _conversion(runner: Runner, function: Function, arguments: Array, expected: Array) -> Iterator[str]:
+    found = results_of(runner, function, arguments)
+    if (differs := (found != expected) & ~(np.isnan(found) & np.isnan(expected))).any():
+        yield f"{difference('value', found, expected, differs)}, for {arguments[tuple(np.argwhere(differs)[0])]!s}"
+
+
+def _quantized(function: Function) -> tuple[Array, Array]:
+    source = function.port and function.port.tensor
+    assert isinstance(source, Input)
+    values = probes.natural_values(source)
+    return values, interpreter.quantize(source, values.reshape(-1, *source.shape)).reshape(values.shape)
+
+
+def _quantize_input(runner: Runner, function: Function) -> Iterator[str]:
+    return _conversion(runner, function, *_quantized(function))
+
+
+def _quantize_value(runner: Runner, function: Function) -> Iterator[str]:
+    values, expected = _quantized(function)
+    rows, columns = (np.random.default_rng(0).integers(values.shape, size=(LONE_VALUES, 2))).T
+    arguments = np.column_stack([values[rows, columns], columns])
+    return _conversion(runner, function, arguments, expected[rows, columns, None])
+
+
+def _dequantize_output(runner: Runner, function: Function) -> Iterator[str]:
+    assert function.port
+    stored, name = probes.stored_values(function.port.tensor), function.port.tensor.name
+    return _conversion(runner, function, stored, interpreter.dequantize(runner.code.graph, name, stored))
+
+
+def _class_name(runner: Runner, function: Function) -> Iterator[str]:
+    names = runner.code.model.classes
+    calls = [Call(function, index) for index in pack(function.arguments, np.arange(len(names)))]
+    for index, (name, result) in enumerate(zip(names, runner.run(calls), strict=True)):
+        ours, theirs = (text.partition(b"\0")[0] for text in (name.encode(errors="replace"), result))
         if ours != theirs:
-            return f"gives {theirs.decode(errors='replace')!r}, not {ours.decode()!r}, for class {index}"
-    return None if len(found) == len(expected) else f"has {len(found)} names, not {len(expected)}"
+            yield f"gives {theirs.decode(errors='replace')!r}, not {ours.decode()!r}, for class {index}"
+            return
+
+
+_HELPER_CHECKS: dict[str, Callable[[Runner, Function], Iterable[str]]] = {
+    "quantize_input": _quantize_input,
+    "quantize_value": _quantize_value,
+    "dequantize_output": _dequantize_output,
+    "class_name": _class_name,
+}

@@ -7,7 +7,7 @@ from mcugen.emit.source import render_source
 from mcugen.ir.interpreter import quantize_input
 from mcugen.store.export_folder import Export
 from mcugen.store.owned_files import digest
-from mcugen.verify.compare import Failure
+from mcugen.verify.findings import Failure
 
 ARRAY = re.compile(r"\b(\w+)\[\d*\][\w ]*=\s*\{([^{}]*)\}")
 COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)

@@ -8,7 +8,7 @@ from mcugen.ir.graph import INPUT, Graph, Node
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant, Rescale
 from mcugen.ir.ops import Conv, Dense, MaxPool, Window
-from mcugen.runners.probes import probe_inputs
+from mcugen.verify.probes import probe_inputs
 from tests.backend.test_kernels import RELU, cpus_of, kernels_of, prefer
 from tests.graphs import Builder
 from tests.support import assert_exact, generate

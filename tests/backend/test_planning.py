@@ -18,9 +18,9 @@ from mcugen.ir import interpreter
 from mcugen.ir.graph import Graph, Node
 from mcugen.ir.model import Model
 from mcugen.ir.ops import MaxPool, Window
-from mcugen.runners.probes import probe_inputs
 from mcugen.runners.runner import Build
 from mcugen.targets.cpus import CPUS
+from mcugen.verify.probes import probe_inputs
 from tests.footprints import margins, random_margins
 from tests.graphs import Builder, every_operator
 from tests.random_graphs import random_case

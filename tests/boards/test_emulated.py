@@ -11,10 +11,13 @@ import mcugen
 from mcugen.errors import McugenError
 from mcugen.ir import interpreter
 from mcugen.runners.avr import run_avr
-from mcugen.runners.board import emulators, open_board
+from mcugen.runners.board import emulators
+from mcugen.runners.calls import Call, results_of
+from mcugen.runners.code import Code
 from mcugen.store.export_folder import read_export
 from mcugen.targets.board import AVR_HARNESS, FIRMWARE, OTHER_HARNESS
 from mcugen.targets.boards import find_board, list_boards, port_source
+from mcugen.verify.board import open_board
 from tests import needs
 
 
@@ -46,7 +49,7 @@ def test_lenet5_gives_tflite_micros_bytes(export_for, tmp_path, board):
     mcugen.export_model(needs.shared("models/lenet5.tflite"), tmp_path / "lenet5", board=board)
     inputs = np.fromfile(needs.shared("models/lenet5.in.bin"), np.int8).reshape(8, -1)[:3]
     with open_board(read_export(tmp_path / "lenet5"), emulate=True) as connection:
-        outputs = b"".join(connection.infer(sample).output.tobytes() for sample in inputs)
+        outputs = results_of(connection, connection.interface.calc, inputs).tobytes()
         assert connection.greeting.passed == 4
     assert outputs == needs.shared("models/lenet5.out.bin").read_bytes()[:30]
 
@@ -55,12 +58,11 @@ def test_the_mnist_perceptron_runs_on_the_uno_in_the_time_that_the_meter_gives(e
     export = read_export(export_for("uno", (784, 32, 10)))
     inputs = interpreter.quantize_input(export.model.graph, export.model.calibration.x[:3])
     with open_board(export, "uno", emulate=True) as connection:
-        replies = [connection.infer(sample) for sample in inputs]
+        found = [results_of(connection, connection.interface.functions[name], inputs) for name in ("calc", "classify")]
     outputs, classes = interpreter.run(export.model.graph, inputs)
-    assert [reply.output.tolist() for reply in replies] == outputs.tolist()
-    assert [reply.class_index for reply in replies] == classes.tolist()
-    exact = run_avr(export.source, export.plan, inputs, outputs.dtype).cycles
-    assert exact.min() > 65_536 and [reply.cycles for reply in replies] == pytest.approx(exact, rel=0.002)
+    assert (found[0].tolist(), found[1][:, 0].tolist()) == (outputs.tolist(), classes.tolist())
+    exact = run_avr(Code.of(export), inputs).cycles
+    assert exact.min() > 65_536 and connection.cycles == pytest.approx(exact, rel=0.002)
 
 
 @pytest.mark.parametrize(
@@ -123,8 +125,8 @@ def test_the_timers_count_a_loop_of_known_length(export_for, tmp_path, monkeypat
     folder = export_for(board)
     begin_calc_with(folder, f'int left = 1000000; __asm__ volatile("{loop}" : "+r"(left) :: "cc"); if (!left) return;')
     with open_board(read_export(folder), tmp_path / "timed.toml", emulate=True) as connection:
-        cycles = connection.infer(np.zeros(24, np.uint8)).cycles
-    assert cycles == pytest.approx(2.048 * counts_per_second, rel=1e-4)
+        connection.run([Call(connection.interface.calc, bytes(24))])
+    assert connection.cycles[0] == pytest.approx(2.048 * counts_per_second, rel=1e-4)
 
 
 def smaller(folder, board, **memory):

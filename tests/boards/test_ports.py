@@ -9,10 +9,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from mcugen.runners.board.firmware import BIN, build_firmware
+from mcugen.runners.board.firmware import BIN
 from mcugen.store.export_folder import read_export
 from mcugen.targets.board import FIRMWARE
 from mcugen.targets.boards import find_board
+from mcugen.verify.board import self_testing_firmware
 from tests import needs
 
 
@@ -192,7 +193,7 @@ def boot(chip, image):
 )
 def test_the_clock_and_the_baud_rate_are_as_stated(export_for, tmp_path, name, kind, oscillators_start, megahertz):
     chip = kind(find_board(name), oscillators_start)
-    firmware = build_firmware(read_export(export_for(name)), chip.board, tmp_path)
+    firmware = self_testing_firmware(read_export(export_for(name)), chip.board, tmp_path)
     boot(chip, (firmware.folder / BIN).read_bytes())
     assert re.fullmatch(rf".* passed, 4 of 4, \d+ cycles at {megahertz}000000 Hz\r\n", chip.text.decode())
     cpu_hz, baud = chip.clocks()

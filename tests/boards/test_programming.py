@@ -9,16 +9,16 @@ import sys
 import types
 from pathlib import Path
 
-import numpy as np
 import pytest
 from serial.tools.list_ports_common import ListPortInfo
 
 import mcugen
 from mcugen.errors import McugenError
-from mcugen.runners.board import open_board
 from mcugen.runners.board.programmer import program_command
+from mcugen.runners.calls import Call
 from mcugen.store.export_folder import read_export
 from mcugen.targets.boards import find_board, list_boards
+from mcugen.verify.board import open_board
 from tests import needs
 from tests.boards import bench_top
 
@@ -69,7 +69,8 @@ def test_a_running_board_is_found_and_checked_against_the_export(export_for, tmp
     with bench_top.simulated("atmega328p", tmp_path / "firmware.bin") as port:
         attached.ports = [usb_port(port, 0x1A86, 0x7523)]
         with open_board(read_export(folder)) as connection:
-            assert connection.greeting.board == "uno" and connection.infer(np.zeros(24, np.uint8)).cycles > 0
+            assert connection.greeting.board == "uno"
+            assert connection.run([Call(connection.interface.calc, bytes(24))]) and connection.cycles[0] > 0
             with pytest.raises(McugenError, match="another program is using it"), open_board(read_export(folder)):
                 pass
         with (folder / "nerve.c").open("a") as source:

@@ -13,10 +13,12 @@ from mcugen.errors import McugenError
 from mcugen.ir import interpreter
 from mcugen.runners.board import frames, links, protocol
 from mcugen.runners.board.emulators import emulator_link
-from mcugen.runners.board.firmware import build_firmware, model_hash
+from mcugen.runners.board.firmware import model_hash
+from mcugen.runners.calls import results_of
 from mcugen.runners.code import Code
 from mcugen.store.export_folder import read_export
 from mcugen.targets.boards import find_board
+from mcugen.verify.board import self_testing_firmware
 from tests import needs
 
 UNO = find_board("uno")
@@ -49,11 +51,11 @@ def once(position, change):
 
 class Rig:
     def __init__(self, export, folder):
-        self.export, self.firmware = export, build_firmware(export, UNO, folder)
+        self.export, self.firmware = export, self_testing_firmware(export, UNO, folder)
 
     def connect(self, line, timing=PATIENT, model=None):
-        signature = Code.of(self.export).signature("calc")
-        return protocol.Connection(line, model or model_hash(self.export), *signature, timing, "mcugen flash")
+        interface = Code.of(self.export).interface
+        return protocol.Connection(line, model or model_hash(self.export), interface, timing, "mcugen flash")
 
     def boot(self):
         return emulator_link(UNO, self.firmware)
@@ -65,8 +67,13 @@ class Rig:
             yield line, self.connect(line)
 
     def is_right(self, connection, sample):
-        reply, (outputs, classes) = connection.infer(sample), interpreter.run(self.export.model.graph, sample[None])
-        return reply.output.tolist() == outputs[0].tolist() and reply.class_index == classes[0]
+        outputs, classes = interpreter.run(self.export.model.graph, sample[None])
+        found = [infer(connection, sample, function).tolist() for function in ("calc", "classify")]
+        return found == [outputs[0].tolist(), classes.tolist()]
+
+
+def infer(connection, sample, function="calc"):
+    return results_of(connection, connection.interface.functions[function], sample[None])[0]
 
 
 @pytest.fixture(scope="module")
@@ -150,10 +157,10 @@ def test_an_old_reply_never_answers_a_new_request(rig):
     with rig.running() as (line, connection):
         heard = bytearray()
         line.receiving = lambda data: heard.extend(data) or data
-        old = connection.infer(AWKWARD).output
+        old = infer(connection, AWKWARD)
         line.receiving = once(0, lambda byte: bytes(heard) + bytes([byte]))
         assert rig.is_right(connection, ~AWKWARD)
-        assert connection.infer(~AWKWARD).output.tolist() != old.tolist()
+        assert infer(connection, ~AWKWARD).tolist() != old.tolist()
 
 
 def test_the_harness_outlasts_noise(rig):
@@ -168,7 +175,7 @@ def test_the_harness_outlasts_noise(rig):
 def test_constant_damage_ends_in_an_error(rig):
     with rig.running() as (line, connection), pytest.raises(McugenError, match="8 tries in a row"):
         line.sending = lambda data: data[:10] + data[11:]
-        connection.infer(AWKWARD)
+        infer(connection, AWKWARD)
 
 
 def test_stale_firmware_is_named(rig):
@@ -177,11 +184,6 @@ def test_stale_firmware_is_named(rig):
         pytest.raises(McugenError, match=f"runs model {rig.export.hash[:16]}, not .* mcugen flash"),
     ):
         rig.connect(link, model=bytes(8))
-
-
-def test_an_input_of_another_type_is_refused(rig):
-    with rig.running() as (_, connection), pytest.raises(McugenError, match="24 values of type uint8"):
-        connection.infer(AWKWARD.astype(np.int8))
 
 
 def test_silence_chatter_and_an_echo_end_in_errors(rig):
@@ -208,8 +210,8 @@ def test_no_reply_of_another_shape_is_taken_for_a_result(rig, noise, rest, right
 
     line.sending, line.receiving = answer, lambda data: replies.pop() if replies else b""
     connection = rig.connect(line, HASTY)
-    if right_hash and len(rest) == 12:
-        assert connection.infer(AWKWARD).output.tobytes() == rest[8:]
+    if right_hash and len(rest) == 8:
+        assert infer(connection, AWKWARD).tobytes() == rest[4:]
     else:
         with pytest.raises(McugenError):
-            connection.infer(AWKWARD)
+            infer(connection, AWKWARD)

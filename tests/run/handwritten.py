@@ -19,6 +19,7 @@ void toy_calc(const int8_t *input, int8_t *output);
 void toy_calc_r(const int8_t *input, int8_t *output, toy_workspace_t *workspace);
 int toy_classify(const int8_t *input);
 void toy_quantize_input(const float *values, int8_t *input);
+int8_t toy_quantize_value(float value, int index);
 void toy_dequantize_output(const int8_t *output, float *values);
 const char *toy_class_name(int index);
 """
@@ -64,13 +65,22 @@ int toy_classify(const int8_t *input)
     return best;
 }
 
+static int8_t quantize(float value)
+{
+    const float steps = !(value > -128) ? -128 : value > 127 ? 127 : value;
+    const int whole = (int)steps;
+    return (int8_t)(whole + (steps - whole >= 0.5f) - (steps - whole <= -0.5f));
+}
+
 void toy_quantize_input(const float *values, int8_t *input)
 {
-    for (int i = 0; i < 12; i++) {
-        const float steps = !(values[i] > -128) ? -128 : values[i] > 127 ? 127 : values[i];
-        const int whole = (int)steps;
-        input[i] = (int8_t)(whole + (steps - whole >= 0.5f) - (steps - whole <= -0.5f));
-    }
+    for (int i = 0; i < 12; i++) input[i] = quantize(values[i]);
+}
+
+int8_t toy_quantize_value(float value, int index)
+{
+    (void)index;
+    return quantize(value);
 }
 
 void toy_dequantize_output(const int8_t *output, float *values)

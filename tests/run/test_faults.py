@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mcugen.runners.runner import Build, Runner
-from mcugen.verify.check import Job, run_checks
+from mcugen.verify.check import Trial, run_checks
 from tests.run.handwritten import toy
 from tests.support import check, open_runner
 
@@ -47,8 +47,9 @@ def test_a_difference_on_the_chip_alone_is_located_there():
     [
         ("scores[i] > scores", "scores[i] >= scores", "classify"),
         (">= 0.5f", "> 0.5f", "quantize_input"),
-        ("!(values[i] > -128) ?", "values[i] != values[i] ? 0 : values[i] < -128 ?  -128 : 0 ?", "quantize_input"),
+        ("!(value > -128) ?", "value != value ? 0 : value < -128 ?  -128 : 0 ?", "quantize_input"),
         ("= output[i];", "= output[i] == 77 ? 0 : output[i];", "dequantize_output"),
+        ("(void)index;", "if (index == 7) return 0;", "quantize_value"),
         ("0k", "0K", "class_name"),
         ("/* START */", "if (workspace != &shared && workspace->word) return;", "calc_r"),
     ],
@@ -146,7 +147,7 @@ def test_classify_decides_ties_past_the_thorough_samples(tmp_path):
     code = toy(old="scores[i] > scores", new="scores[i] >= scores")
     inputs = np.tile(np.arange(12, dtype=np.int8), (5, 1))
     inputs[3, 2] = 11
-    (result,) = run_checks([Job(open_runner(code, "host", tmp_path, Build()), inputs, thorough=1)], np.full(5, 11))
+    (result,) = run_checks([Trial(open_runner(code, "host", tmp_path, Build()), inputs, thorough=1)], np.full(5, 11))
     assert (result.mismatches, result.failure.sample, result.accuracy) == (1, 3, 1.0)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcugen.ir import ops
 from mcugen.ir.graph import INPUT, Graph, Node
-from mcugen.runners.reference import Reference
+from mcugen.verify.reference import Reference
 
 
 def dense(weight, inputs):

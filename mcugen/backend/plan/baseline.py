@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcugen.ir.graph import INPUT, Graph
+from mcugen.ir.graph import Graph
 from mcugen.ir.ops import Activation, Clip, Linear, Reshape
 
 # Bytes of code for each kind of operator that a graph uses, and for each call.
@@ -13,7 +13,8 @@ CALL_BYTES = 100
 def plain_ram(graph: Graph) -> int:
     """The most that a layer's inputs and result take, but for the caller's buffers and activations done in place."""
     layers = (node for node in graph.nodes if not isinstance(node.op, Activation | Clip | Reshape))
-    sizes = (sum(map(graph.size, {node.name, *node.inputs} - {INPUT, graph.output})) for node in layers)
+    callers = {tensor.name for tensor in (*graph.inputs, *graph.output_tensors)}
+    sizes = (sum(map(graph.size, {node.name, *node.inputs} - callers)) for node in layers)
     return max(sizes, default=0) * np.dtype(graph.precision).itemsize
 
 

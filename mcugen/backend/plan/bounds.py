@@ -8,16 +8,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from mcugen.backend.lower.stages import Lowered
 from mcugen.backend.plan import avr_footprint, footprint
+from mcugen.backend.plan.memory import ALIGNMENT, state_offsets
 from mcugen.backend.plan.schedule import Pipeline
 from mcugen.backend.step import Step
-from mcugen.backend.storage import View
 from mcugen.ir.graph import Graph
 from mcugen.targets.cpus import CPUS
 from mcugen.targets.target import Target
 
 CODE_MARGIN = 1.25  # over the estimates that choose kernels
 INTEGER_API_BYTES, FLOAT_API_BYTES, SCALING_BYTES, CLASS_NAME_BYTES = 330, 160, 70, 30  # of Thumb-2
+PORT_BYTES, STATE_API_BYTES, STATE_BYTES = 170, 120, 40  # for each further input or output, and for each state
+PARAMETER_STACK = 16  # for each further pointer that the functions pass on
 AVR_GROWTH = 2.1  # of those, where a float takes four registers
 CLASSIFY_STACK, CONVERSION_STACK = 16, 96
 AVR_CONVERSION_STACK = 48
@@ -30,7 +33,7 @@ LARGEST_AVR = (256 << 10, 16 << 10)  # bytes of flash and of RAM
 class Bounds(NamedTuple):
     code: int = 0
     constants: int = 0
-    static: int = 0  # RAM, beside the workspace
+    static: int = 0  # RAM, beside the workspace and the state
     stack: int = 0
 
 
@@ -43,17 +46,29 @@ class PublicFunctions:
     divides: bool  # whether a scaling finds its column by a division
     classes: tuple[str, ...]
     held_output: int  # bytes that `classify` keeps on its stack
+    further_ports: int  # past one input and one output
+    states: int
+    state_bytes: int
+    state_images: int  # bytes of flash, for the states that do not start as one value
+    start_flag: bool  # whether a state starts as other than zeros, so that the first call must reset it
 
     @classmethod
-    def of(cls, graph: Graph, scores: View, classes: Sequence[str]) -> Self:
-        scaled = [(graph.input_scaling.mean.size, graph.input.size)] if graph.input_scaling else []
-        scaled += [(graph.output_scaling.scales.size, graph.size(graph.output))] if graph.output_scaling else []
+    def of(cls, graph: Graph, lowered: Lowered, classes: Sequence[str]) -> Self:
+        scaled = [(each.scaling.mean.size, each.size) for each in graph.inputs if each.scaling]
+        scaled += [(each.scaling.scales.size, graph.size(each.tensor)) for each in graph.outputs if each.scaling]
+        states, (output, *others) = lowered.states, lowered.outputs
+        holds_output = not others and (states or lowered.scores.storage is output)
         return cls(
-            integer=graph.input.quant is not None,
+            integer=any(tensor.quant for tensor in (*graph.inputs, *graph.output_tensors)),
             columns=tuple(columns for columns, _ in scaled),
             divides=any(columns < size and columns.bit_count() > 1 for columns, size in scaled),
             classes=tuple(classes),
-            held_output=-(-scores.storage.bytes // 8) * 8 + HOLDING_STACK if scores.storage.home == "output" else 0,
+            held_output=-(-output.bytes // 8) * 8 + HOLDING_STACK if holds_output else 0,
+            further_ports=len(graph.inputs) - 1 + len(others),
+            states=len(states),
+            state_bytes=state_offsets(states)[-1],
+            state_images=sum(state.bytes for state in states if state.fill is None),
+            start_flag=any(state.fill != 0 for state in states),
         )
 
     def on(self, chip: Target) -> Bounds:
@@ -61,12 +76,14 @@ class PublicFunctions:
         is_avr, sizes = chip.isa == "avr", chip.code
         own = INTEGER_API_BYTES if self.integer else FLOAT_API_BYTES
         own += SCALING_BYTES * len(self.columns) + CLASS_NAME_BYTES * bool(self.classes)
+        own += PORT_BYTES * self.further_ports + STATE_API_BYTES * bool(self.states) + STATE_BYTES * self.states
         library = sizes.conversion_bytes * self.integer + sizes.division_bytes * self.divides
+        passing = PARAMETER_STACK * (self.further_ports + 2 * bool(self.states))
         return Bounds(
             code=round(own * (AVR_GROWTH if is_avr else sizes.density)) + library,
-            constants=_class_names_bytes(self.classes, chip) + 8 * sum(self.columns),
-            static=class_names_ram(self.classes, chip),
-            stack=self.held_output + (0 if is_avr else CLASSIFY_STACK + sizes.spill_bytes),
+            constants=_class_names_bytes(self.classes, chip) + 8 * sum(self.columns) + self.state_images,
+            static=class_names_ram(self.classes, chip) + ALIGNMENT * self.start_flag,
+            stack=self.held_output + passing + (0 if is_avr else CLASSIFY_STACK + sizes.spill_bytes),
         )
 
 

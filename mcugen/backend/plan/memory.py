@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 
@@ -47,6 +47,11 @@ def allocate(pipelines: list[Pipeline]) -> Mapping[Storage, Buffer]:
     return MappingProxyType(buffers)
 
 
+def state_offsets(states: Sequence[Storage]) -> list[int]:
+    """Where each state starts, and last their total bytes."""
+    return [0, *itertools.accumulate(-(-state.bytes // ALIGNMENT) * ALIGNMENT for state in states)]
+
+
 def _blocks(pipelines: list[Pipeline]) -> list[_Block]:
     last_use = {
         v.storage: time for time, pipeline in enumerate(pipelines) for step in pipeline.steps for v in step.stage.inputs
@@ -54,9 +59,8 @@ def _blocks(pipelines: list[Pipeline]) -> list[_Block]:
     blocks = []
     for time, pipeline in enumerate(pipelines):
         for step in pipeline.steps:
-            made = step.stage.output.storage
-            if made.home == "workspace":
-                blocks.append(_Block(made, pipeline.bytes_of(made), range(time, last_use[made] + 1)))
+            for made in (view.storage for view in step.stage.outputs if view.storage.home == "workspace"):
+                blocks.append(_Block(made, pipeline.bytes_of(made), range(time, last_use.get(made, time) + 1)))
             owner = None if step.reduces else step.job.index
             blocks += [_Block(part, part.bytes, range(time, time + 1), owner) for part in step.scratch]
     for block in blocks:

@@ -54,7 +54,8 @@ class Scheduler:
         self.held = [0]  # bytes of the tensors that are alive on entry to each step
         for at, step in enumerate(steps):
             done = {view.storage for view in step.stage.inputs if self.last_reader[view.storage] == at}
-            self.held.append(self.held[-1] + step.stage.output.storage.ram - sum(storage.ram for storage in done))
+            kept = [view.storage for view in step.stage.outputs if view.storage in self.last_reader]
+            self.held.append(self.held[-1] + sum(each.ram for each in kept) - sum(each.ram for each in done))
 
     def pipelines(self) -> list[Pipeline]:
         """The fewest calls that come close to the least peak of RAM."""
@@ -76,14 +77,16 @@ class Scheduler:
 
     def _candidates(self, end: int) -> Iterator[Pipeline]:
         last = self.steps[end - 1]
-        alone = self.held[end - 1] + last.stage.output.storage.ram + last.scratch_bytes
+        alone = self.held[end - 1] + sum(view.storage.ram for view in last.stage.outputs) + last.scratch_bytes
         yield Pipeline((last,), (last.rows,), None, {}, alone)
-        if not _streams(last):
+        if not _streams(last) or last.stage.output.storage.home == "state":  # earlier steps may still read it
             return
         for start in range(end - 2, max(end - LONGEST_PIPELINE, 0) - 1, -1):
             step = self.steps[start]
             made = step.stage.output.storage
             if not _streams(step) or step.reduces or made is self.scores or not made.row_size:
+                return
+            if made.home != "workspace":  # an output must be kept whole
                 return
             if pipeline := self._interleaved(start, end):
                 yield pipeline
@@ -107,4 +110,4 @@ class Scheduler:
 
 
 def _streams(step: Step) -> bool:
-    return step.reach is not None and step.stage.inputs[0].rows > 1
+    return step.reach is not None and len(step.stage.outputs) == 1 and step.stage.inputs[0].rows > 1

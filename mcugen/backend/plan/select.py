@@ -119,6 +119,6 @@ def _cheapest(stages: list[list[Offer]], cycles_per_byte: float) -> tuple[Offer,
 
 def _ram(step: Step, ring_bytes: int) -> int:
     """`ring_bytes`: the least that the tensors take, where layers run as pipelines."""
-    whole = sum({view.storage: view.storage.ram for view in (*step.stage.inputs, step.stage.output)}.values())
+    whole = sum({view.storage: view.storage.ram for view in (*step.stage.inputs, *step.stage.outputs)}.values())
     at_once = step.reach is None or (step.rows == 1 and not step.reduces)
     return (whole if at_once else ring_bytes) + step.scratch_bytes + step.stack + DRIVER_STACK

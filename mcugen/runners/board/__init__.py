@@ -1,20 +1,15 @@
 """Opening a connection to a board that runs an export, real or emulated."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 from mcugen.errors import UsageError
 from mcugen.files import PathLike
-from mcugen.runners.board import devices
-from mcugen.runners.board.emulators import emulator_link, emulator_of
-from mcugen.runners.board.firmware import Firmware, build_firmware, model_hash
+from mcugen.runners.board.emulators import emulator_link
+from mcugen.runners.board.firmware import STORED_SAMPLES, Firmware, model_hash
 from mcugen.runners.board.links import Link, serial_link
 from mcugen.runners.board.protocol import Connection as Connection
-from mcugen.runners.board.protocol import Reply as Reply
 from mcugen.runners.board.protocol import Timing
-from mcugen.runners.board.samples import STORED_SAMPLES
 from mcugen.runners.code import Code
 from mcugen.store.export_folder import Export
 from mcugen.targets.board import Board, Serial
@@ -44,17 +39,17 @@ def _timing(export: Export, board: Board | None, slowdown: int = 1) -> Timing:
     cycles_per_mac = 10 if code.graph.precision == "int8" else 70
     cycles_per_mac *= 1 if export.plan.target.has("words") else 5
     calc = code.work * cycles_per_mac / min(board.clock_hz if board else 16e6, 32e6)  # past that, flash sets the pace
-    wire = 2 * 10 * sum(values.size for values in code.signature("calc")) / serial.baud  # 10 bits a byte, each escaped
+    wire = 2 * 10 * code.interface.port_bytes / serial.baud  # 10 bits a byte, each escaped
     return Timing(
         boot=serial.boot_seconds,
         self_test=(2 * LATENCY_SECONDS + STORED_SAMPLES * calc) * slowdown,
-        inference=(LATENCY_SECONDS + wire + 2 * calc) * slowdown,  # the output, then the class
+        inference=(LATENCY_SECONDS + wire + 2 * calc) * slowdown,
     )
 
 
 def _connect(link: Link, export: Export, board: Board | None, timing: Timing) -> Connection:
     reflash = command_line(["mcugen", "flash", export.folder, "--board", board_argument(board) if board else "BOARD"])
-    return Connection(link, model_hash(export), *Code.of(export).signature("calc"), timing, reflash)
+    return Connection(link, model_hash(export), Code.of(export).interface, timing, reflash)
 
 
 @contextlib.contextmanager
@@ -69,24 +64,3 @@ def open_emulator(export: Export, board: Board, firmware: Firmware) -> Iterator[
     timing = _timing(export, board, EMULATOR_SLOWDOWN)
     with emulator_link(board, firmware) as link:
         yield _connect(link, export, board, Timing(timing.self_test, timing.self_test, timing.inference))
-
-
-@contextlib.contextmanager
-def open_board(
-    export: Export, board: Board | PathLike | None = None, port: str | None = None, emulate: bool = False
-) -> Iterator[Connection]:
-    """A real board that `flash` has programmed with this export; or its firmware, built and booted in the emulator."""
-    if not emulate:
-        chosen = choose_board(export, board)
-        with open_port(export, chosen, port or devices.port_to_read()) as connection:
-            yield connection
-        return
-    if port:
-        raise UsageError("--emulate uses no serial port: leave out --port")
-    chosen = required_board(export, board)
-    emulator_of(chosen)
-    with (
-        tempfile.TemporaryDirectory(prefix="mcugen-") as folder,
-        open_emulator(export, chosen, build_firmware(export, chosen, Path(folder))) as connection,
-    ):
-        yield connection

@@ -1,13 +1,14 @@
 """Building a board's firmware around an export, and checking that it fits."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from mcugen.backend.interface import Interface
 from mcugen.emit.firmware import render_firmware
 from mcugen.ir.numerics import Array
 from mcugen.runners.board.fit import check_cpu, check_fit
-from mcugen.runners.board.samples import stored_samples
 from mcugen.runners.code import Code
 from mcugen.store.export_folder import Export
 from mcugen.targets.board import FIRMWARE, Board
@@ -17,6 +18,7 @@ from mcugen.toolchain.elf import read_image
 from mcugen.toolchain.process import run_tool
 
 ELF, HEX, BIN = FILES = ("firmware.elf", "firmware.hex", "firmware.bin")
+STORED_SAMPLES = 4  # at most
 SAMPLE_BYTES = 16 << 10  # for all stored samples; an object on AVR must stay under 32 KB
 AVR_STACK, OTHER_STACK = 40, 176  # bytes that the harness and its interrupt add to the model's stack
 SPARE_STACK = 2048  # beyond twice the estimate, where the RAM allows
@@ -39,17 +41,17 @@ def model_hash(export: Export) -> bytes:
     return bytes.fromhex(export.hash[:16])
 
 
-def build_firmware(export: Export, board: Board, folder: Path) -> Firmware:
-    """Build in an empty folder, with as many stored samples as there is room for."""
+def build_firmware(export: Export, board: Board, folder: Path, self_test: Callable[[], Array]) -> Firmware:
+    """Build in an empty folder, with as many of the self-test's samples, a row of bytes each, as there is room for."""
     check_cpu(export, board)
     code = Code.of(export)
     code.write(folder / "export")
-    builder = _Builder(export, board, folder)
-    buffers = sum(values.size for values in code.signature("calc"))
-    least_flash, least_ram = export.plan.constant_bytes, export.plan.workspace_bytes + buffers
+    builder = _Builder(export, board, folder, code.interface)
+    plan = export.plan
+    least_flash, least_ram = plan.constant_bytes, plan.workspace_bytes + plan.state_bytes + code.interface.port_bytes
     if least_flash > 2 * board.memory.flash_bytes or least_ram > 2 * board.memory.ram_bytes:
         check_fit(export, board, least_flash, least_ram, "at least ")  # avr-gcc cannot even compile such sizes
-    samples = stored_samples(code)
+    samples = self_test()
     for level in ("-O2", "-Os"):
         builder.compile_model(level)
         bare = builder.link(samples[:0], 0)
@@ -67,8 +69,8 @@ def build_firmware(export: Export, board: Board, folder: Path) -> Firmware:
 class _Builder:
     """Every file is copied to the folder, so the commands hold no path that a compiler could misread."""
 
-    def __init__(self, export: Export, board: Board, folder: Path) -> None:
-        self.export, self.board, self.folder = export, board, folder
+    def __init__(self, export: Export, board: Board, folder: Path, interface: Interface) -> None:
+        self.export, self.board, self.folder, self.interface = export, board, folder, interface
         self.is_avr = board.target.isa == "avr"
         self.stack_need = export.plan.stack_estimate + (AVR_STACK if self.is_avr else OTHER_STACK)
         compiler = compiler_for(board.target)
@@ -115,7 +117,7 @@ class _Builder:
         return ("-ffreestanding", "-nostdlib", f"-Wl,{defined}", "-T", "link.ld", "-lgcc")
 
     def link(self, samples: Array, stack: int) -> Firmware:
-        for name, text in render_firmware(self.board, self.export.name, model_hash(self.export), samples).items():
+        for name, text in render_firmware(self.board, self.interface, model_hash(self.export), samples).items():
             (self.folder / name).write_text(text, encoding="utf-8")
         commands = (
             self.model_command,

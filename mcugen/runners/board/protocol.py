@@ -4,21 +4,24 @@ import re
 import secrets
 import struct
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from mcugen.backend.interface import Interface
+from mcugen.emit.firmware import REQUESTS
 from mcugen.errors import McugenError
-from mcugen.ir.numerics import Array
 from mcugen.runners.board import frames
 from mcugen.runners.board.links import Link
-from mcugen.runners.code import Values
+from mcugen.runners.calls import Call
 
-HELLO, INFER = b"H", b"I"
+HELLO = b"H"
 TAG_BYTES = 4
 PREAMBLE = struct.Struct("<8sI")  # model hash, bytes of stack never used
 HELLO_REPLY = struct.Struct("<IBB")  # clock in Hz, samples stored, samples passed; the board's name follows
-INFER_REPLY = struct.Struct("<II")  # cycles, class; the output follows
+CYCLES = struct.Struct("<I")  # before the outputs of `calc`
 
 ATTEMPTS = 8
+SEQUENCE_ATTEMPTS = 3  # a board that restarts loses the model's state, so the calls start over
 SILENCES = 3  # each is given twice the time of the one before
 SETTLE_SECONDS = 0.1  # after damage, for the board to finish what it is sending
 TEXT_BYTES = 400
@@ -43,22 +46,15 @@ class Greeting:
     passed: int  # at reset
 
 
-@dataclass(frozen=True, eq=False)
-class Reply:
-    output: Array  # flat
-    class_index: int
-    cycles: int | None
-
-
 class Connection:
-    """A board that runs the model with this hash."""
+    """A `Callee`: a board that runs the model with this hash."""
 
-    def __init__(
-        self, link: Link, model_hash: bytes, takes: Values, gives: Values, timing: Timing, reflash: str
-    ) -> None:
+    def __init__(self, link: Link, model_hash: bytes, interface: Interface, timing: Timing, reflash: str) -> None:
         self._link, self._hash, self._timing, self._reflash = link, model_hash, timing, reflash
-        self._input, self._output = takes, gives
-        self._splitter = frames.Splitter(2 * gives.size + TEXT_BYTES)
+        self.interface = interface.only(REQUESTS)
+        self._splitter = frames.Splitter(2 * interface.calc.result_bytes + TEXT_BYTES)
+        self.cycles: list[int] = []  # of each call of `calc` so far; none where time means nothing
+        self.on_progress: Callable[[int, int], None] = lambda done, total: None
         self._heard = b""  # the last bytes, in which to look for the harness's text
         self.banner: str | None = None  # the line printed at reset, if it was seen
         self._slowest = 0.0  # seconds that the board has needed for a request, by its own timer
@@ -70,17 +66,32 @@ class Connection:
     def clock_hz(self) -> int | None:
         return self.greeting.clock_hz
 
-    def infer(self, stored_input: Array) -> Reply:
-        if stored_input.dtype != self._input.dtype or stored_input.size != self._input.count:
-            raise McugenError(f"the model takes {self._input.count:,} values of type {self._input.dtype}")
-        body = self._request(INFER, stored_input.tobytes(), self._timing.inference + self._slowest)
-        if len(body) != INFER_REPLY.size + self._output.size:
-            raise self._stale("a model with another output")
-        cycles, class_index = INFER_REPLY.unpack_from(body)
-        if self.clock_hz:
-            self._slowest = max(self._slowest, 2 * cycles / self.clock_hz)
-        output = self._output.unpack(body[INFER_REPLY.size :])[0]
-        return Reply(output, class_index, cycles if self.clock_hz else None)
+    def run(self, calls: Sequence[Call]) -> list[bytes]:
+        timed = len(self.cycles)
+        for _ in range(SEQUENCE_ATTEMPTS):
+            if reset := self.interface.functions.get("reset"):
+                self._call(Call(reset))
+            results = list[bytes]()
+            while len(results) < len(calls) and (result := self._call(calls[len(results)])) is not None:
+                results.append(result)
+                self.on_progress(len(results), len(calls))
+            if len(results) == len(calls):
+                return results
+            del self.cycles[timed:]
+        raise McugenError(f"the board on {self._link.name} keeps restarting: check its power supply")
+
+    def _call(self, call: Call) -> bytes | None:
+        """Its results; None if the board has restarted since the model's state was reset."""
+        function, is_timed = call.function, call.function is self.interface.calc
+        body = self._request(REQUESTS[function.name].encode(), call.arguments, self._timing.inference + self._slowest)
+        if self.interface.state and function.results and not body:
+            return None
+        if len(body) != CYCLES.size * is_timed + function.result_bytes:
+            raise self._stale("other firmware")
+        if is_timed and self.clock_hz:
+            self.cycles += CYCLES.unpack_from(body)
+            self._slowest = max(self._slowest, 2 * self.cycles[-1] / self.clock_hz)
+        return body[CYCLES.size * is_timed :]
 
     def _greet(self) -> Greeting:
         # Bytes sent to an Arduino Mega's boot loader would keep it from ever starting the firmware.

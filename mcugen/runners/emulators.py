@@ -31,6 +31,6 @@ def open_emulator(code: Code, folder: Path, build: Build, cpu: Target) -> Emulat
         return AvrRunner(code, folder, build)
     require("unicorn", "emulate")
     require("capstone", "emulate")
-    from mcugen.runners.emulator import UnicornRunner
+    from mcugen.runners.unicorn_runner import UnicornRunner
 
     return UnicornRunner(code, folder, build, cpu)

@@ -1,0 +1,69 @@
+"""Testing an export on a board: the samples that its firmware holds, and those that are sent to it."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mcugen.backend.interface import pack
+from mcugen.errors import UsageError
+from mcugen.files import PathLike
+from mcugen.ir import interpreter
+from mcugen.ir.numerics import Array
+from mcugen.runners.board import Connection, choose_board, devices, open_emulator, open_port, required_board
+from mcugen.runners.board.emulators import emulator_of
+from mcugen.runners.board.firmware import STORED_SAMPLES, Firmware, build_firmware
+from mcugen.runners.code import Code
+from mcugen.store.export_folder import Export
+from mcugen.targets.board import Board
+from mcugen.verify.probes import probe_inputs
+from mcugen.verify.reference import Reference
+
+SENT_SAMPLES, REAL_SAMPLES = 9, 6  # most are real, so that the median time is a typical one
+THOROUGH_SAMPLES = 4  # of those sent: they also try `classify` and `reset`
+
+
+def board_inputs(code: Code) -> Array:
+    """The model's own samples, if it has any, then noise and extremes."""
+    inputs = probe_inputs(code.model, SENT_SAMPLES)
+    if calibration := code.model.calibration:
+        inputs = np.concatenate([interpreter.quantize_input(code.graph, calibration.x[:REAL_SAMPLES]), inputs])
+    return inputs[:SENT_SAMPLES]
+
+
+def self_testing_firmware(export: Export, board: Board, folder: Path) -> Firmware:
+    return build_firmware(export, board, folder, lambda: _stored_samples(Code.of(export)))
+
+
+def _stored_samples(code: Code) -> Array:
+    """A row of bytes for each: the inputs, then each output element's lowest and highest right value."""
+    inputs = board_inputs(code)[:STORED_SAMPLES]
+    reference = Reference(code.graph, inputs)
+    parts = [np.array([np.frombuffer(row, np.uint8) for row in pack(code.interface.calc.arguments, inputs)])]
+    for tensor in code.graph.output_tensors:
+        expected, allowance = reference.rows(tensor.name), reference.allowance(tensor.name)
+        ranges = np.stack([expected - allowance, expected + allowance], axis=-1).reshape(len(inputs), -1)
+        parts.append((tensor.quant.saturate(ranges) if tensor.quant else ranges.astype(np.float32)).view(np.uint8))
+    return np.hstack(parts)
+
+
+@contextlib.contextmanager
+def open_board(
+    export: Export, board: Board | PathLike | None = None, port: str | None = None, emulate: bool = False
+) -> Iterator[Connection]:
+    """A real board that `flash` has programmed with this export; or its firmware, built and booted in the emulator."""
+    if not emulate:
+        with open_port(export, choose_board(export, board), port or devices.port_to_read()) as connection:
+            yield connection
+        return
+    if port:
+        raise UsageError("--emulate uses no serial port: leave out --port")
+    chosen = required_board(export, board)
+    emulator_of(chosen)
+    with (
+        tempfile.TemporaryDirectory(prefix="mcugen-") as folder,
+        open_emulator(export, chosen, self_testing_firmware(export, chosen, Path(folder))) as connection,
+    ):
+        yield connection
