@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mcugen.backend.interface import Function, Interface, Port, Value
-from mcugen.backend.storage import Storage
+from mcugen.backend.storage import Storage, View
 from mcugen.emit.driver import Driver
 from mcugen.emit.environment import c_call, c_float
 from mcugen.ir.graph import Graph, InputScaling
@@ -31,10 +31,10 @@ class ColumnScaling:
 class Api:
     """An Interface as the templates print it."""
 
-    def __init__(self, model: Model, interface: Interface, driver: Driver) -> None:
+    def __init__(self, model: Model, interface: Interface, driver: Driver, scores: View) -> None:
         self.model, self.interface = model, interface
         self.scalings = {port: _scaling(port) for port in interface.ports}
-        self.stops_early = driver.to_scores and driver.after_scores and "classify" in interface.functions
+        self.stops_early = "classify" in interface.functions and scores.storage.home == "workspace"
         state = "&static_state" if driver.starts_as_zeros else "ready_state()"
         self.statics = {"workspace": "&static_workspace", "state": state}  # what `calc` gives `calc_r`
         self.whole = interface.functions["calc_r"].parameters

@@ -34,7 +34,7 @@ def render_source(program: Program, model: Model, name: str) -> dict[str, str]:
         "rings": program.rings,
     }
     code = render_layers(program, [call for block in driver.blocks for call in block.calls], shared)
-    api = Api(model, interface, driver)
+    api = Api(model, interface, driver, program.lowered.scores)
     whole = shared | {"program": program, "model": model, "driver": driver, "interface": interface, "api": api}
     return {
         f"{name}.c": render("model.c.j2", code=code, **whole),

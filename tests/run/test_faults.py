@@ -112,8 +112,8 @@ def test_an_unaligned_double_load(place):
 
 @pytest.mark.parametrize("place", UNICORN)
 def test_a_call_too_long_to_watch_whole_is_watched_at_the_start_of_each_layer(place, monkeypatch):
-    monkeypatch.setattr("mcugen.runners.emulator.WHOLE_WATCH_SECONDS", 0)
-    monkeypatch.setattr("mcugen.runners.emulator.PARTIAL_WATCH_CYCLES", 60)
+    monkeypatch.setattr("mcugen.runners.unicorn_runner.WHOLE_WATCH_SECONDS", 0)
+    monkeypatch.setattr("mcugen.runners.unicorn_runner.PARTIAL_WATCH_CYCLES", 60)
     stray, second_layer = (
         "((volatile const int8_t *)result)[-1];",
         "for (int i = 0; i < 12; i++) result[i] = input[i] < 0",
