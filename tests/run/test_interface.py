@@ -10,7 +10,6 @@ import mcugen
 from mcugen.ir import interpreter
 from mcugen.ir.graph import INPUT
 from mcugen.runners.runner import Build
-from mcugen.store.export_folder import read_export
 from mcugen.toolchain.compilers import build, host_compiler
 from mcugen.toolchain.process import run_tool
 from tests.graphs import PRECISIONS, Builder
@@ -133,16 +132,13 @@ def test_a_wrong_second_output_is_named():
 @pytest.mark.parametrize("make", [two_in_three_out, stream])
 def test_through_export_verify_bench_and_an_example(cli, tmp_path, make):
     graph = make()
-    samples = mcugen.Samples(np.random.default_rng(0).normal(0, 1, (40, *graph.input_shape)).astype(np.float32))
-    exported = mcugen.export_model(
-        mcugen.Model(graph, calibration=samples), tmp_path, target="cortex-m4", format="cmake"
-    )
+    exported = mcugen.export_model(mcugen.Model(graph), tmp_path, target="cortex-m4", format="cmake")
     assert cli("verify", tmp_path, "--json")["passed"]
     measured = cli("bench", tmp_path, "--json", "--samples", 2)
     assert exported.workspace + exported.state < measured["ram"] <= exported.ram and measured["flash"] <= exported.flash
     sources, flags = [tmp_path / "examples/main.c", exported.source], [*STRICT, f"-I{exported.header.parent}"]
     printed = list(map(float, run_tool([build(host_compiler(), sources, tmp_path / "main.exe", flags)]).stdout.split()))
-    inputs = interpreter.quantize_input(graph, read_export(tmp_path).model.calibration.x[:1])
+    inputs = interpreter.quantize_input(graph, np.zeros((1, *graph.input_shape), np.float32))
     outputs, classes = interpreter.run(graph, inputs)
     assert printed == pytest.approx(
         classes if make is stream else interpreter.dequantize_output(graph, outputs)[0], 1e-5
