@@ -31,11 +31,24 @@ def timed(path, imports, call):
 
 def table(path, rows, columns, style):
     random = np.random.default_rng(0)
-    lines = [",".join(style % value for value in row) for row in random.uniform(0, 255, (500, columns))]
+    lines = [",".join(style % value for value in row) for row in random.uniform(0, 255, (500, columns - 1))]
+    firsts = random.uniform(0, 255, rows)  # so that no two rows are equal
     with path.open("w") as file:
         file.write(",".join(f"x{column}" for column in range(columns)) + ",label\n")
-        file.writelines(f"{lines[row % 500]},{'abcd'[row // 500 % 4]}\n" for row in range(rows))
+        file.writelines(f"{firsts[row]:.4f},{lines[row % 500]},{'abcd'[row // 500 % 4]}\n" for row in range(rows))
     return path
+
+
+def captures(folder, count):
+    """Files of 100 rows, each with a clock and three axes."""
+    random = np.random.default_rng(0)
+    for index in range(count):
+        (folder / str(index % 4)).mkdir(parents=True, exist_ok=True)
+        rows = (
+            f"{10 * row},{x:.3f},{y:.3f},{z:.3f}\n" for row, (x, y, z) in enumerate(random.random((100, 3)).tolist())
+        )
+        (folder / str(index % 4) / f"{index}.csv").write_text("time_ms,x,y,z\n" + "".join(rows))
+    return folder
 
 
 def pictures(folder, count):
@@ -59,4 +72,5 @@ for scale in 1, 10:
         report(f"{100_000 * scale:,} rows of 7 columns", log)
         report("the same as windows of 100", log, "window=100")
         report(f"{2000 * scale:,} rows of 785 columns", table(Path(scratch, "wide.csv"), 2000 * scale, 784, "%d"))
+        report(f"{440 * scale:,} CSV files of 100 rows", captures(Path(scratch, "logs"), 440 * scale), "window=50")
         report(f"{2000 * scale:,} PNG files of 28×28", pictures(Path(scratch, "pictures"), 2000 * scale))

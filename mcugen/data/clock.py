@@ -57,7 +57,7 @@ class Clock:
     def is_steady(self) -> bool:
         """Whether one step is much like the next, as it is not by a coarse clock or a serial monitor's."""
         steps = self.steps
-        return len(steps) > 2 and np.mean(np.abs(np.diff(steps)) < 0.25 * steps[1:]) > 0.6
+        return len(steps) > 2 and float(np.mean(np.abs(np.diff(steps)) < 0.25 * steps[1:])) > 0.6
 
     def jumps(self, least: float = 0) -> Array:
         """For each step, whether the clock starts again or leaves a gap of at least so many usual steps."""

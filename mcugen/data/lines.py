@@ -75,7 +75,7 @@ def _separator(judged: list[str], head: list[str]) -> str:
 
 def _pairs(line: str) -> dict[str, str]:
     """The values of a line of the serial plotter's, by name. One with no name goes by its place."""
-    found = {}
+    found: dict[str, str] = {}
     for place, field in enumerate(_FIELD_END.split(line), 1):
         if field.strip():
             found.update(_PAIR.findall(field) or [(str(place), field.strip())])

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Literal, Self
 
 from mcugen.data.dataset import DataOptions
-from mcugen.ir.graph import Shape
 from mcugen.ir.reading import Reading
+from mcugen.ir.tensor import Shape
 
 _REMEMBERED = ("label", "recording", "decimal", "missing", "window", "stride", "image_size", "color", "pixel_range")
 

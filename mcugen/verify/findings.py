@@ -69,9 +69,9 @@ class Findings:
         """Note the first layer that differs. A state carries a difference on, so there the earliest call decides."""
         layers = range(len(self.code.plan.layers))
         faults = ((*fault, index) for index in layers if (fault := self._layer_fault(index, traces, reference)))
-        fault = min(faults, key=lambda each: each[1][0], default=None) if self.code.graph.states else next(faults, None)
-        if fault:
-            self.fail("calc", *fault)
+        first = min(faults, key=lambda each: each[1][0], default=None) if self.code.graph.states else next(faults, None)
+        if first:
+            self.fail("calc", *first)
 
     def _layer_fault(self, index: int, traces: Sequence[Trace], reference: Reference) -> tuple[str, Rows] | None:
         layer = self.code.plan.layers[index]

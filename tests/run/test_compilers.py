@@ -9,7 +9,7 @@ from mcugen.targets.cpus import CPUS
 from mcugen.toolchain import compilers
 from mcugen.toolchain.process import run_tool
 from tests import needs
-from tests.graphs import PRECISIONS, every_operator, small_cnn
+from tests.graphs import PRECISIONS, Builder, every_operator, small_cnn
 from tests.random_graphs import random_case
 from tests.support import generate
 from tests.toolchains import CHIPS, WARNINGS, assert_silent_and_exact
@@ -110,6 +110,14 @@ def test_without_assembly_a_reserved_register_is_left_alone(tmp_path):
 def test_a_feature_defined_as_0_is_off(tmp_path):
     flags = ["-E", "-P", "-U__ARM_FEATURE_DSP", "-D__ARM_FEATURE_DSP=0"]
     assert "naked" not in translated(GCC_M4, generate(small_cnn(), "cortex-m4"), tmp_path, *flags)
+
+
+@pytest.mark.parametrize("cpu", ["portable", "rv32imc", "cortex-m4", "avr"])
+def test_the_names_of_classes_choose_no_helpers(cpu):
+    words = ("USE_ASSEMBLY", "clamp(", "SETTLE(", "IS_SKIPPED", "SKIP_ZEROS", "IN_FLASH", "READ_INT64(", "shift_right(")
+    graph = Builder((8,), "float32").dense(len(words)).graph()
+    plain, odd = (generate(graph, cpu, classes=names).files["nerve.c"].decode() for names in (tuple("abcdefgh"), words))
+    assert odd.partition("nerve_class_name")[0] == plain.partition("nerve_class_name")[0]
 
 
 def cppcheck(code, folder):

@@ -27,6 +27,7 @@ AVR_CONVERSION_STACK = 48
 SHARING_STACK = 48  # a layer's own frame, and the addresses of its constants, where it calls a shared body
 HOLDING_STACK = 16  # more registers to save, where `classify` holds the output
 UNTUNED_STACK = 48  # the steps of untuned code count on more registers than some CPUs have
+LARGE_TILE_BYTES = 700
 LARGEST_AVR = (256 << 10, 16 << 10)  # bytes of flash and of RAM
 
 
@@ -103,6 +104,12 @@ def _sharing_stack(steps: list[Step]) -> int:
     return max(step.stack + SHARING_STACK * (alike[step.likeness] > 1) for step in steps) - max(s.stack for s in steps)
 
 
+def _spill_code(steps: list[Step], chip: Target) -> int:
+    """The compiler makes about twice the estimate of a large tile in C."""
+    large = (step.code_bytes for step in steps if step.template == "sliding" and step.code_bytes > LARGE_TILE_BYTES)
+    return round(sum(large) * chip.code.density)
+
+
 def bounds(pipelines: list[Pipeline], functions: PublicFunctions, constant_bytes: int, workspace_bytes: int) -> Bounds:
     """Code that is tuned for no CPU gets the most that any takes, of those that can hold it."""
     steps = [step for pipeline in pipelines for step in pipeline.steps]
@@ -111,15 +118,11 @@ def bounds(pipelines: list[Pipeline], functions: PublicFunctions, constant_bytes
     others = [chip for chip in CPUS.values() if chip.is_tuned and (fits_avr or chip.isa != "avr")]
     for chip in [target] if target.is_tuned else others:
         if chip.isa == "avr":
-            code, stack = (
-                avr_footprint.code_bytes(steps, pipelines),
-                avr_footprint.stack_bytes(pipelines),
-            )
+            code = avr_footprint.code_bytes(steps, pipelines)
+            stack = avr_footprint.stack_bytes(pipelines)
         else:
-            code, stack = (
-                footprint.word_code_bytes(steps, pipelines, chip, CODE_MARGIN),
-                footprint.stack_bytes(pipelines) + _sharing_stack(steps),
-            )
+            code = footprint.word_code_bytes(steps, pipelines, chip, CODE_MARGIN) + _spill_code(steps, chip)
+            stack = footprint.stack_bytes(pipelines) + _sharing_stack(steps)
         stack += 0 if target.is_tuned else UNTUNED_STACK
         added = functions.on(chip)
         least_stack = AVR_CONVERSION_STACK if chip.isa == "avr" else CONVERSION_STACK
