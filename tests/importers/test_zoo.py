@@ -8,6 +8,7 @@ import pytest
 import mcugen
 from mcugen.ir import interpreter
 from mcugen.ir.tensor import join_rows, split_rows
+from mcugen.runners.calls import results_of
 from mcugen.runners.code import Code
 from mcugen.runners.runner import Build
 from mcugen.store.export_folder import read_export
@@ -44,7 +45,7 @@ def test_the_c_gives_the_stored_results(name, target, optimize, tmp_path):
     steps = next(steps for runtime, steps in STEPS.items() if runtime in oracle)
     emulated = len(rows) if "IMPORT_ROUNDS" in os.environ else max(1, EMULATED_MACS // (graph.macs() + 1))
     for place, count in (("host", len(rows)), ("emulator", emulated)):
-        found = open_runner(code, place, tmp_path / place, Build()).call("calc", rows[:count])
+        found = results_of(open_runner(code, place, tmp_path / place, Build()), code.interface.calc, rows[:count])
         parts = split_rows(found, graph.output_tensors)
         for tensor, part, expected in zip(graph.output_tensors, parts, outputs, strict=True):
             expected, tolerance = expected[:count].reshape(part.shape), steps if tensor.quant else FLOAT_TOLERANCE
