@@ -25,6 +25,7 @@ EXAMPLES = {
     "add": [_with_sibling(lambda b, first, second: b.add(first, subtract=True, source=second))],
     "affine": [lambda b: b.apply(ops.Affine(np.float32([2, -1, 0.5, 1]), np.float32([0, 1, -1, 0.2])))],
     "average_pool": [lambda b: b.average_pool((2, 3), (1, 2), "same", count_padding=True)],
+    "broadcast": [lambda b: b.max_pool((1, b.shape()[1])).apply(ops.Broadcast((b.shape()[0], 3, 4)))],
     "clip": [lambda b: b.clip(-0.5, 0.7)],
     "concat": [_with_sibling(lambda b, first, second: b.concat([first, second], axis=1))],
     "constant": [lambda b: b.add(b.last, source=b.constant((1, *b.shape()[1:])).last)],

@@ -15,6 +15,7 @@ class Call(Operands):
 
     attributes: dict[str, Any]
     opset: int
+    results: int = 1  # how many the node has
 
     def get(self, name: str, default: Any = None) -> Any:
         return self.attributes.pop(name, default)

@@ -26,7 +26,7 @@ from mcugen.ir.tensor import Shape, Tensor
 
 HANDLERS = classical.HANDLERS | elementwise.HANDLERS | selection.HANDLERS | shapes.HANDLERS | weighted.HANDLERS
 SPECIAL = {"ArgMax", "Constant", "DequantizeLinear", "If", "LinearClassifier", "QuantizeLinear"}
-KEEP_INTEGERS = folding.MOVES | {"MaxPool"}
+KEEP_INTEGERS = folding.MOVES | {"MaxPool"} | selection.HANDLERS.keys() - {"Pad"}
 FILE_NODES = 16 * limits.GRAPH_NODES  # most are folded away
 Known = Operand | Label
 
@@ -159,7 +159,7 @@ class _Import:
 
     def _call(self, node: NodeProto, inputs: list[Operand | None]) -> list[Known]:
         kind, attributes = _kind(node), {attribute.name: self._attribute(attribute) for attribute in node.attribute}
-        call = Call(self.builder, inputs, attributes, self.file.opsets.get("", 1))
+        call = Call(self.builder, inputs, attributes, self.file.opsets.get("", 1), len(node.output))
         self._follow_integers(node, kind)
         results: list[Known]
         if kind == "Constant":

@@ -44,18 +44,10 @@ def _cast(call: Call) -> Computed:
     return call.value
 
 
-def _expand(call: Call) -> Computed:
-    value = call.builder.with_rank(call.value, len(call.constant(1)))
-    if np.broadcast_shapes(shape := call.builder.batch_shape(value), call.integers(1)) != shape:
-        raise McugenError("repeating a tensor is not supported")
-    return value
-
-
 HANDLERS: dict[str, Handler] = {
     "Cast": _cast,
     "CastLike": _cast,
     "Concat": lambda call: layers.concatenate(call.builder, call.tensors, call.get("axis", 1)),
-    "Expand": _expand,
     "Flatten": _flatten,
     "Identity": lambda call: call.value,
     "Reshape": _reshape,

@@ -6,10 +6,11 @@ from mcugen.errors import McugenError
 from mcugen.importers.builder import Builder, Computed, Operand
 from mcugen.importers.edges import AS_IN_FILE, Edges
 from mcugen.importers.refusals import Refusals, one_sample_if_possible, unsupported
-from mcugen.importers.tflite import folding
+from mcugen.importers.tflite import folding, moves
 from mcugen.importers.tflite.dilation import with_dilations
 from mcugen.importers.tflite.file import Operator, TfliteFile
-from mcugen.importers.tflite.operators import HANDLERS, Call
+from mcugen.importers.tflite.operators import HANDLERS as LAYERS
+from mcugen.importers.tflite.operators import Call
 from mcugen.ir.model import Model
 from mcugen.ir.names import Names
 from mcugen.ir.ops import Dequantize
@@ -17,11 +18,12 @@ from mcugen.ir.passes import run_passes
 from mcugen.ir.passes.conversions import tabulate_floats, with_integer_edges
 from mcugen.ir.tensor import Shape, Tensor, shape_text
 
+HANDLERS = {**LAYERS, **moves.HANDLERS}
 TAKE_UINT8 = {"DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "SQUEEZE"}  # it occurs round an int8 model
 # How many of an operator's first inputs hold real values, where that is more than one. None stands for all.
 REAL_OPERANDS: dict[str, int | None] = dict.fromkeys(
     ("ADD", "CONV_2D", "DEPTHWISE_CONV_2D", "DIV", "FULLY_CONNECTED", "MAXIMUM", "MINIMUM", "MUL", "PRELU", "SUB"), 2
-) | {"CONCATENATION": None}
+) | {"CONCATENATION": None, "PACK": None, "SPLIT": 0}
 
 
 def read_tflite(content: bytes, edges: Edges = AS_IN_FILE) -> Model:
@@ -87,7 +89,7 @@ class _Import:
         return self.tensors[index]
 
     def _convert(self, operator: Operator, label: str) -> None:
-        if operator.kind not in (*HANDLERS, *folding.ARITHMETIC, "SHAPE"):
+        if operator.kind not in (*HANDLERS, *folding.ARITHMETIC):
             raise unsupported(operator.kind)
         outputs = [self.file.tensors[index] for index in operator.outputs]
         infos = [None if index < 0 else self.file.tensors[index] for index in operator.inputs]
@@ -97,10 +99,10 @@ class _Import:
         inputs = [None if index < 0 else self._tensor(index) for index in operator.inputs]
         call = Call(self.builder, inputs, infos, outputs, operator.options, operator.window)
         folded = folding.fold(operator.kind, call)
-        self.tensors.update(zip(operator.outputs, [folded] if folded else _compute(operator.kind, call), strict=True))
+        self.tensors.update(zip(operator.outputs, folded or _compute(operator.kind, call), strict=True))
 
 
-def _compute(kind: str, call: Call) -> list[Computed]:
+def _compute(kind: str, call: Call) -> list[Operand]:
     if kind not in HANDLERS:
         raise unsupported(kind)
     computed = [info for value, info in zip(call.inputs, call.infos, strict=True) if isinstance(value, Computed)]
@@ -110,7 +112,7 @@ def _compute(kind: str, call: Call) -> list[Computed]:
     for constant in (info for info in call.infos[: REAL_OPERANDS.get(kind, 1)] if info and info.data is not None):
         constant.check_scaled()
     call.builder.result = call.output.quant
-    results = found if isinstance(found := HANDLERS[kind](call), list) else [found]
+    results: list[Operand] = [*found] if isinstance(found := HANDLERS[kind](call), list) else [found]
     for result, info in zip(results, call.outputs, strict=True):
         if info.shape and (shape := call.builder.batch_shape(result)) != info.shape and not info.dynamic:
             raise McugenError(f"its result is {shape_text(shape)}, but the file says {shape_text(info.shape)}")

@@ -43,6 +43,10 @@ class Call(Operands):
         source, result = self.builder.quants[self.value.name], self.builder.result
         return (source, result) if source and result else None
 
+    def option(self, name: str) -> int:
+        """0 where the file gives no options."""
+        return int(getattr(self.options, name, int)())
+
     def fused(self, value: Computed) -> Computed:
         function = FUSED.get(self.options.FusedActivationFunction() if self.options else 0)
         if function != "NONE" and function not in CLIPS:

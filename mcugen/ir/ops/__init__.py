@@ -5,6 +5,7 @@ from mcugen.ir.ops.activation import Activation as Activation
 from mcugen.ir.ops.add import Add as Add
 from mcugen.ir.ops.affine import Affine as Affine
 from mcugen.ir.ops.average_pool import AveragePool as AveragePool
+from mcugen.ir.ops.broadcast import Broadcast as Broadcast
 from mcugen.ir.ops.clip import Clip as Clip
 from mcugen.ir.ops.concat import Concat as Concat
 from mcugen.ir.ops.constant import Constant as Constant
