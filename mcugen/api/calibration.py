@@ -57,7 +57,7 @@ def calibration_for(
         samples = load_samples(samples, model, "calibration", options)
     samples = covering(model.graph, _checked(model, samples), JUDGED_SAMPLES)
     if quantizes and span and (pixels := _as_pixels(samples.x, *span)) is not None:
-        return Calibration(_taking_pixels(model, *span), Samples(pixels, samples.y))
+        return Calibration(_taking_pixels(model, *span), replace(samples, x=pixels))
     return Calibration(model, samples)
 
 
@@ -69,7 +69,7 @@ def _checked(model: Model, samples: Samples) -> Samples:
         raise McugenError(f"the calibration data has {len(samples):,} samples but {len(samples.y):,} labels")
     if not np.isfinite(samples.x).all():
         raise McugenError("the calibration data holds NaN or infinity: remove those samples")
-    return Samples(samples.x.reshape(len(samples), *shape), samples.y)
+    return replace(samples, x=samples.x.reshape(len(samples), *shape))
 
 
 def _as_pixels(x: Array, black: float, white: float) -> Array | None:

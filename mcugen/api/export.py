@@ -91,7 +91,8 @@ def export_model(
     cpu = find_cpu(chosen_board.cpu if chosen_board else target or DEFAULT_CPU).name
     earlier = read_export(model) if not isinstance(model, Model) and Path(model).is_dir() else None
     model = _with_task(earlier.model if earlier else as_model(model), task)
-    calibration = calibration_for(model, calibrate, data_options, not model.graph.quants and precision != "float32")
+    quantizes = model.graph.precision == "float32" and precision != "float32"
+    calibration = calibration_for(model, calibrate, data_options, quantizes)
     converted = convert_model(calibration.model, calibration.samples, precision, max_loss, calibration.held_out)
     stored = replace(calibration.stored(), graph=converted.graph)
 

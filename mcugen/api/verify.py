@@ -113,7 +113,7 @@ def _judged(result: Verification, export: Export, labelled: Samples | None) -> V
         result = replace(result, float_score=compare(original, original.graph, labelled).score_before)
         if result.float_score and result.score and not scores_lower(result.score, result.float_score, export.max_loss):
             return result
-    quality = compare(original, export.model.graph, labelled, spans=export.quality.spans if export.quality else ())
+    quality = compare(original, export.model.graph, labelled, earlier=export.quality)
     collapse = quality.collapse(export.max_loss)
     return replace(result, passed=not collapse, mae=quality.mae_after, float_mae=quality.mae_before, collapse=collapse)
 

@@ -21,12 +21,17 @@ class Samples:
 
     x: Array
     y: Array | None = None
+    further_y: tuple[Array | None, ...] = ()  # for the outputs after the first
 
     def __len__(self) -> int:
         return len(self.x)
 
     def take(self, index: Array | slice) -> "Samples":
-        return Samples(self.x[index], None if self.y is None else self.y[index])
+        first, *further = (None if y is None else y[index] for y in (self.y, *self.further_y))
+        return Samples(self.x[index], first, tuple(further))
+
+    def of_output(self, output: int) -> "Samples":
+        return Samples(self.x, (self.y, *self.further_y)[output] if output <= len(self.further_y) else None)
 
     def spread(self, most: int) -> "Samples":
         """At most so many, in their order, from all over the set; the same ones each time."""
@@ -87,6 +92,15 @@ class Model:
 
     def with_head(self, **changes: Any) -> Self:
         return replace(self, heads=(replace(self.heads[0], **changes), *self.heads[1:]))
+
+    def by_output(self) -> list[Self]:
+        """For each output, the model with that one alone."""
+        if len(self.heads) == 1:
+            return [self]
+        return [
+            replace(self, graph=replace(self.graph, outputs=(output,)), heads=(head,), calibration=None)
+            for output, head in zip(self.graph.outputs, self.heads, strict=True)
+        ]
 
     @property
     def takes_bytes(self) -> bool:

@@ -37,6 +37,7 @@ class Op(ABC):
     arity: ClassVar[int | None] = 1  # None: any number from one up
     trained: ClassVar[tuple[str, ...]] = ()  # the fields that training changes
     takes_int32: ClassVar[bool] = False
+    changes_type: ClassVar[bool] = False  # it reads bytes and 16-bit integers, whatever its result's type
 
     # What it computes.
 
@@ -126,8 +127,18 @@ class Op(ABC):
 
     @property
     def passes_gains(self) -> bool:
-        """Whether a positive gain on each input channel comes out as the same gain."""
+        """Whether a positive gain on each input channel comes out as the same gain, with the channels in order."""
         return False
+
+    @property
+    def result_range(self) -> Range:
+        """The values that its first result cannot pass, whatever the input."""
+        return EVERYTHING
+
+    @property
+    def fills(self) -> tuple[float, ...] | None:
+        """Where it only picks among the values of its one input: those that it puts beside them."""
+        return () if self.rearranges else None
 
     def commutes_with(self, gain: Array, offset: Array) -> bool:
         """Whether `value * gain + offset`, by channel, gives the same before it as after it."""
@@ -148,6 +159,14 @@ class Op(ABC):
     def fixed_result(self, source: Quant, shape: Shape) -> Quant | None:
         """The result's integers, where the operator dictates them. Otherwise calibration chooses."""
         return None
+
+    def fixed_results(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> Sequence[Quant | None]:
+        """`fixed_result` for each result, in any type. The tensors have the integers that calibration would choose.
+
+        Which results it dictates may depend on those types, but not on the scales. A state follows its update.
+        """
+        source = inputs[0].quant if inputs else None
+        return [source and self.fixed_result(source, results[0].shape), *[None] * (len(results) - 1)]
 
     def quantized(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> "Op":
         """The float operator's form for these integer tensors."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.graph import Graph, Node
 from mcugen.ir.numerics import Array
-from mcugen.ir.ops import Activation, Add, AveragePool, Clip, Concat, Linear, MaxPool, Pad, Reshape
+from mcugen.ir.ops import Linear
 from mcugen.ir.passes.affines import by_weight, with_scaled_inputs
 from mcugen.quantize.observe import Seen
 from mcugen.quantize.regions import regions
@@ -18,7 +18,7 @@ RARELY_ACTIVE = 0.25  # a channel is taken to reach at least this share of its p
 
 def equalize(graph: Graph, seen: dict[str, Seen]) -> Graph:
     """A graph with the same results on the observed ranges; the same object if nothing can be equalised."""
-    layers = {node.name: node.op for node in graph.nodes if isinstance(node.op, Linear)}
+    layers = {node.name: node.op for node in graph.nodes if isinstance(node.op, Linear) and not node.quant}
     changed = False
     for names in regions(graph, _passes_gains):
         region = _Region(graph, names)
@@ -37,15 +37,7 @@ def equalize(graph: Graph, seen: dict[str, Seen]) -> Graph:
 
 
 def _passes_gains(node: Node) -> bool:
-    """Whether a positive gain on each input channel comes out as the same gain."""
-    op = node.op
-    if isinstance(op, Clip):
-        return op.bounds[0] <= 0 <= op.bounds[1]
-    if isinstance(op, Pad):
-        return op.value == 0 and not any(op.widths[-1])
-    if isinstance(op, Activation):
-        return op.function == "leaky_relu"
-    return isinstance(op, Add | AveragePool | Concat | MaxPool | Reshape)
+    return node.op.passes_gains and len(node.outputs) == 1 and not node.quant
 
 
 class _Region:
@@ -53,7 +45,7 @@ class _Region:
 
     def __init__(self, graph: Graph, names: list[str]) -> None:
         self.graph, self.names = graph, names
-        self.makers = [name for name in names if name == INPUT or not _passes_gains(graph.by_name[name])]
+        self.makers = [name for name in names if name not in graph.by_name or not _passes_gains(graph.by_name[name])]
         self.exits = [(reader, name) for name in names for reader in graph.readers[name] if not _passes_gains(reader)]
         self.takers = {reader.name: name for reader, name in self.exits}
         self.channels: dict[str, Array] = {}
@@ -69,7 +61,7 @@ class _Region:
 
     def _follow(self, node: Node) -> Array:
         sources, shape = [self.channels[name] for name in node.inputs], self.graph.shapes[node.name]
-        if isinstance(node.op, Concat) and node.op.axis == len(shape) - 1:
+        if sum(map(len, sources)) == shape[-1]:  # side by side
             return np.concatenate(sources)
         period = math.gcd(shape[-1], *map(len, sources))
         first, *others = np.concatenate(sources).reshape(-1, period)
@@ -97,7 +89,7 @@ class _Region:
         held += [
             name for reader, name in self.exits if reader.name not in layers or layers[reader.name].step is not None
         ]
-        held += [self.graph.output] if self.graph.output in self.channels else []
+        held += [name for name in self.graph.kept if name in self.channels]
         fixed = self._largest([(name, 1.0) for name in held]) > 0
         peaks = self._largest(
             [(name, seen[name].peaks * RARELY_ACTIVE) for name in self.makers]
@@ -115,8 +107,8 @@ class _Region:
 
     def _within_clips(self, gains: Array, seen: dict[str, Seen]) -> Array:
         """ReLU6 keeps its bound: a channel may only grow, and no further than to the bound."""
-        for node in (self.graph.by_name[name] for name in self.names if name != INPUT):
-            if isinstance(node.op, Clip) and (bounds := [abs(end) for end in node.op.bounds if 0 < abs(end) < np.inf]):
+        for node in (self.graph.by_name[name] for name in self.names if name not in self.makers):
+            if bounds := [abs(end) for end in node.op.result_range if 0 < abs(end) < np.inf]:
                 clipped = np.unique(self.channels[node.name])
                 peaks = self._largest([(node.name, seen[node.name].peaks)])[clipped]
                 room = min(bounds) / np.maximum(peaks, min(bounds) / gains.max())

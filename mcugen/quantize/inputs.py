@@ -1,80 +1,79 @@
 """Input scaling, which gives each column of a table its own range before it is quantised."""
 
 import functools
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen.ir.graph import INPUT, Graph, InputScaling, Node
+from mcugen.ir import interpreter
+from mcugen.ir.graph import Graph, Input, InputScaling, Node
+from mcugen.ir.names import Names
 from mcugen.ir.numerics import Array
-from mcugen.ir.ops import Activation, Affine, Reshape, Transpose
+from mcugen.ir.ops import Affine
 from mcugen.ir.passes import FOR_QUANTIZING, TIDY, affines, run_passes, simplify
+from mcugen.ir.passes.scaling import scaled_again, split_input_scaling
+from mcugen.ir.tensor import join_rows, split_rows
 from mcugen.quantize.observe import are_unlike, column_ranges
+from mcugen.quantize.states import opened
 
 
 @dataclass(frozen=True, eq=False)
 class Scaled:
-    """A float graph without an Affine, and the scaling that comes before it."""
+    """A float graph without an Affine, and the scalings that come before its inputs."""
 
     graph: Graph
-    scaling: InputScaling | None = None
+    scalings: dict[str, InputScaling]
+
+    @functools.cached_property
+    def opened(self) -> "Scaled":
+        return replace(self, graph=opened(self.graph))
+
+    def parts(self, natural: Array) -> dict[str, Array]:
+        """What the graph takes for these rows, by input."""
+        parts = {}
+        for source, part in zip(self.graph.inputs, split_rows(natural, self.graph.inputs), strict=True):
+            values, scaling = interpreter.quantize(source, part), self.scalings.get(source.name)
+            parts[source.name] = (values - scaling.mean) * scaling.gain if scaling else values
+        return parts
 
     def inputs(self, natural: Array) -> Array:
-        values = natural.reshape(len(natural), *self.graph.input_shape).astype(np.float32)
-        return (values - self.scaling.mean) * self.scaling.gain if self.scaling else values
+        return join_rows(list(self.parts(natural).values()))
 
 
-def split_scaling(graph: Graph, takes_bytes: bool) -> Scaled:
-    """Simplify the graph. Its leading Affine folds into the first layer for bytes, and is set apart otherwise."""
-    graph = run_passes(graph, TIDY)
-    scaling, taken = (None, set()) if takes_bytes else _leading_scaling(graph)
-    nodes = (replace(node, op=Activation("identity")) if node.name in taken else node for node in graph.nodes)
-    return Scaled(simplify(graph.with_nodes(nodes), FOR_QUANTIZING), scaling)
+def measured_inputs(graph: Graph, takes_bytes: Collection[str]) -> list[Input]:
+    """Those whose integers are free to choose."""
+    return [source for source in graph.inputs if not source.quant and source.name not in takes_bytes]
 
 
-def _leading_scaling(graph: Graph) -> tuple[InputScaling | None, set[str]]:
-    scaling, taken, name = None, set(), INPUT
-    positions = np.arange(graph.size(INPUT)).reshape(*graph.input_shape, 1)
-    while len(graph.readers[name]) == 1 and (scaling is None or scaling.gain.all()):
-        node = graph.readers[name][0]
-        if isinstance(node.op, Reshape | Transpose):
-            positions = node.op.forward([positions])
-        elif isinstance(node.op, Affine) and not node.op.offset[node.op.gain == 0].any():
-            channels = (np.argsort(positions, axis=None) % len(node.op.gain)).reshape(graph.input_shape)
-            gain = node.op.gain.astype(np.float64)
-            scaling = _then(scaling, _divide(-node.op.offset, gain)[channels], gain[channels])
-            taken.add(node.name)
-        else:
-            break
-        name = node.name
-    return scaling, taken
+def split_scaling(graph: Graph, takes_bytes: Collection[str]) -> Scaled:
+    """Simplify the graph. A leading Affine folds into the first layer for bytes, and is otherwise set apart."""
+    graph, scalings = run_passes(graph, TIDY), {}
+    for source in measured_inputs(graph, takes_bytes):
+        graph, scaling = split_input_scaling(graph, source)
+        if scaling:
+            scalings[source.name] = scaling
+    return Scaled(simplify(graph, FOR_QUANTIZING), scalings)
 
 
-def _divide(top: Array, bottom: Array) -> Array:
-    return np.asarray(np.where(bottom == 0, 0, top) / np.where(bottom == 0, 1, bottom))
+def scale_columns(scaled: Scaled, natural: Array, takes_bytes: Collection[str]) -> Scaled:
+    """Bring an input's channels of unlike ranges to one range, where the first layers' weights can undo that."""
+    parts = scaled.opened.parts(natural)
+    for source in measured_inputs(scaled.graph, takes_bytes):
+        scaled = _scale_columns(scaled, source.name, parts[source.name])
+    return scaled
 
 
-def _then(first: InputScaling | None, mean: Array, gain: Array) -> InputScaling:
-    """Two scalings as one, without the leading axes along which it does not change."""
-    if first:
-        mean, gain = first.mean + _divide(mean, first.gain), first.gain * gain
-    while mean.ndim > 1 and np.all(mean == mean[0]) and np.all(gain == gain[0]):
-        mean, gain = mean[0], gain[0]
-    return InputScaling(mean.astype(np.float32), gain.astype(np.float32))
-
-
-def scale_columns(scaled: Scaled, natural: Array) -> Scaled:
-    """Bring input channels of unlike ranges to one range, where the first layers' weights can undo that."""
-    graph, inputs = scaled.graph, scaled.inputs(natural)
-    low, high = column_ranges(inputs)
-    if not are_unlike(low, high):
+def _scale_columns(scaled: Scaled, source: str, values: Array) -> Scaled:
+    graph, (low, high) = scaled.graph, column_ranges(values)
+    if not are_unlike(low, high) or source in graph.kept:
         return scaled
     spans = high - low
     middle, radius = (low + high) / 2, np.where(spans > 0, spans / 2, np.maximum(np.abs(high), spans.max() / 2))
-    undo = Node.of("_" * (1 + max(map(len, graph.shapes))), Affine(radius, middle), (INPUT,))
-    nodes = [replace(node, inputs=tuple(undo.name if s == INPUT else s for s in node.inputs)) for node in graph.nodes]
+    undo = Node.of(Names(graph.tensors).fresh("columns"), Affine(radius, middle), (source,))
+    nodes = [replace(node, inputs=tuple(undo.name if s == source else s for s in node.inputs)) for node in graph.nodes]
     fold = functools.partial(affines.fold_forward, largest_offset=np.inf)
     folded = run_passes(graph.with_nodes([undo, *nodes]), (fold, *TIDY))
     if any(isinstance(node.op, Affine) for node in folded.nodes):
         return scaled
-    return Scaled(folded, _then(scaled.scaling, middle, 1 / radius))
+    return Scaled(folded, scaled.scalings | {source: scaled_again(scaled.scalings.get(source), middle, 1 / radius)})

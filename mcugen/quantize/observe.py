@@ -33,13 +33,15 @@ def channel_ends(tensor: Array) -> tuple[Array, Array]:
 
 
 def observe(graph: Graph, inputs: Array) -> dict[str, Seen]:
+    """Of a graph without states."""
     lows: dict[str, list[Array]] = {name: [] for name in graph.shapes}
     highs: dict[str, list[Array]] = {name: [] for name in graph.shapes}
     peaks = {name: np.zeros(shape[-1]) for name, shape in graph.shapes.items()}
     sums = {name: np.zeros(shape) for name, shape in graph.shapes.items()}
     with np.errstate(all="ignore"):
         for batch in interpreter.batches(graph, inputs):
-            for name, tensor in interpreter.walk(graph, batch):
+            for name, stored in interpreter.walk(graph, batch):
+                tensor = interpreter.dequantize(graph, name, stored)
                 low, high = channel_ends(tensor)
                 lows[name].append(low.min(axis=0))
                 highs[name].append(high.max(axis=0))

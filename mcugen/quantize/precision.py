@@ -5,7 +5,7 @@ from typing import Literal
 
 from mcugen.errors import McugenError, UsageError
 from mcugen.ir.graph import Graph
-from mcugen.ir.model import Model, Samples
+from mcugen.ir.model import Head, Model, Samples
 from mcugen.ir.passes import simplify
 from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.quality import Quality, compare
@@ -29,12 +29,13 @@ def convert_model(
 ) -> Converted:
     """The graph to compile. The first `held_out` samples were not trained on. A collapse raises McugenError."""
     graph = model.graph
-    if graph.quants and asked not in (None, graph.precision):
+    is_integer = graph.precision != "float32"
+    if is_integer and asked not in (None, graph.precision):
         raise UsageError(
             f"this model is already {graph.precision} and keeps its scales: "
             f"leave out --precision, or export the float model that it came from as {asked}"
         )
-    if graph.quants or asked == "float32" or not (asked or samples):
+    if is_integer or asked == "float32" or not (asked or samples):
         graph = simplify(graph)
         return Converted(graph, compare(model, graph, samples, held_out) if samples else None)
     if not samples:
@@ -60,7 +61,9 @@ def convert_model(
 def _integers(model: Model, samples: Samples, dtype: Activations, held_out: int) -> tuple[Converted, Quality]:
     found = quantize(model, samples.x, dtype, samples.y)
     quality = compare(model, found.graph, samples, held_out)
-    if quality.coarse_outputs:  # they may be measurements; with a range each, they serve as scores too
-        found = quantize(model.with_head(task="regression"), samples.x, dtype)
+    if any(coarse := [each.coarse_outputs for each in quality.by_output]):
+        # They may be measurements; with a range each, they serve as scores too.
+        heads = tuple(Head("regression") if each else head for head, each in zip(model.heads, coarse, strict=True))
+        found = quantize(replace(model, heads=heads), samples.x, dtype)
         quality = compare(model, found.graph, samples, held_out)
     return Converted(found.graph, quality, found.remedies, found.layer_errors), quality

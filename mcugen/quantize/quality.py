@@ -1,5 +1,6 @@
 """How an exported graph compares with the model that it came from, and whether that is a collapse."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,9 +50,30 @@ class Quality:
     mae_before: float | None = None  # against the targets, of the output whose error grows most
     mae_after: float | None = None
     spans: tuple[float, ...] = ()  # the ranges behind `rms_error`: each output's, or one for all
+    output: str | None = None  # its name, in a model with several
+    further: tuple["Quality", ...] = ()  # of the outputs after the first
+
+    @property
+    def by_output(self) -> tuple["Quality", ...]:
+        return self, *self.further
 
     def collapse(self, max_loss: float | None = None) -> str | None:
-        """What was lost, if that passes the limit. `max_loss` is in percent."""
+        """What any output lost, if that passes the limit. `max_loss` is in percent."""
+        return self._first(each._collapse(max_loss) for each in self.by_output)
+
+    def cost(self, max_loss: float | None = None) -> str | None:
+        """What any output lost, if a finer precision is worth its time and memory. Every collapse is such a cost."""
+        if (collapse := self.collapse(max_loss)) or max_loss is not None:
+            return collapse
+        return self._first(each._cost() for each in self.by_output)
+
+    def _first(self, losses: Iterable[str | None]) -> str | None:
+        for each, loss in zip(self.by_output, losses, strict=True):
+            if loss:
+                return loss if each.output is None else f"{loss}, in the output {each.output!r}"
+        return None
+
+    def _collapse(self, max_loss: float | None) -> str | None:
         labelled = self.lost is not None
         count, limit = (self.lost, ACCURACY_LIMIT) if labelled else (self.changed, CHANGE_LIMIT)
         limit = limit if max_loss is None else max_loss
@@ -66,10 +88,7 @@ class Quality:
             return f"gives an RMS error of {self.rms_error:.1%} of the output's range (the limit is {limit:g})"
         return None
 
-    def cost(self, max_loss: float | None = None) -> str | None:
-        """What was lost, if a finer precision is worth its time and memory. Every collapse is such a cost."""
-        if (collapse := self.collapse(max_loss)) or max_loss is not None:
-            return collapse
+    def _cost(self) -> str | None:
         if (lost := self.lost_with_ties or 0) > 1 and 100 * lost > ACCURACY_LIMIT * self.samples:
             return f"loses {100 * lost / self.samples:.1f} points of accuracy on {self.samples:,} samples"
         if self.mae_after and 100 * self.mae_after > (100 + OWN_ERROR_LIMIT) * (self.mae_before or 0):
@@ -79,33 +98,53 @@ class Quality:
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """Real values, a row for each sample."""
+    """One output in real values, a row for each sample."""
 
     outputs: Array
     scores: Array  # one for each class: a lone score competes with 0
 
     @classmethod
-    def of(cls, graph: Graph, natural: Array) -> "Results":
-        names = graph.output, graph.scores
-        found = interpreter.tensors(graph, interpreter.quantize_input(graph, natural), names)
-        outputs, scores = (
-            interpreter.dequantize(graph, name, found[name]).reshape(len(natural), -1).astype(np.float64)
-            for name in names
-        )
-        return cls(outputs, np.pad(scores, ((0, 0), (int(scores.shape[1] == 1), 0))))
+    def of(cls, graph: Graph, natural: Array) -> list["Results"]:
+        """For each output."""
+        pairs = [(output.tensor, graph.scores_of(output.tensor)) for output in graph.outputs]
+        names = {name for pair in pairs for name in pair}
+        real = {
+            name: interpreter.dequantize(graph, name, stored).reshape(len(natural), -1).astype(np.float64)
+            for name, stored in interpreter.tensors(graph, interpreter.quantize_input(graph, natural), names).items()
+        }
+        return [
+            cls(real[output], np.pad(real[scores], ((0, 0), (int(graph.size(scores) == 1), 0))))
+            for output, scores in pairs
+        ]
 
 
 def regresses(model: Model) -> bool:
+    """Of a model with one output."""
     return model.task == "regression" or (model.graph.size(model.graph.output) == 1 and not model.classifies)
 
 
-def compare(model: Model, graph: Graph, samples: Samples, held_out: int = 0, spans: tuple[float, ...] = ()) -> Quality:
-    """An imported model that shows no sign of its task is held to the rules of both.
+def compare(model: Model, graph: Graph, samples: Samples, held_out: int = 0, earlier: Quality | None = None) -> Quality:
+    """Each output by its own task. One that shows no sign of its task is held to the rules of both.
 
-    The first `held_out` samples were not trained on. The outputs' ranges are at least `spans`.
+    The first `held_out` samples were not trained on. The outputs' ranges are at least those of `earlier`.
     """
     before = Results.of(model.graph, samples.x)
     after = before if graph is model.graph else Results.of(graph, samples.x)
+    spans = [each.spans for each in earlier.by_output] if earlier else [()] * len(before)
+    found = [
+        _compare(alone, before[index], after[index], samples.of_output(index), held_out, spans[index])
+        for index, alone in enumerate(model.by_output())
+    ]
+    if len(found) > 1:
+        found = [replace(each, output=output.name) for each, output in zip(found, graph.outputs, strict=True)]
+    return replace(found[0], further=tuple(found[1:]))
+
+
+def _compare(
+    model: Model, before: Results, after: Results, samples: Samples, held_out: int, spans: tuple[float, ...]
+) -> Quality:
+    if model.graph.output_tensors[0].dtype == "int32":  # indices are equal or wrong, and never near
+        return Quality(len(samples), changed=round(np.mean(before.outputs != after.outputs, axis=1).sum()))
     if regresses(model):
         targets = _targets(samples, before)
         return _compare_values(before.outputs, after.outputs, targets, model.task == "regression", spans)

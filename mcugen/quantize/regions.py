@@ -2,22 +2,29 @@
 
 from collections.abc import Callable
 
-from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.graph import Graph, Node
 
 
 def regions(graph: Graph, joins: Callable[[Node], bool]) -> list[list[str]]:
-    """Part the tensors so that each joining node's result is with its inputs. Each part is in running order."""
+    """Part the float tensors so that a joining node's results are with its inputs, and a state is with its update.
+
+    Each part is in running order.
+    """
+    groups = [[*node.inputs, *(name for name, _ in node.outputs)] for node in graph.nodes if joins(node)]
+    links: dict[str, list[str]] = {name: [] for name in graph.tensors if name not in graph.quants}
+    for group in (*groups, *([state.name, state.update] for state in graph.states)):
+        floats = [name for name in group if name in links]
+        for name in floats[1:]:
+            links[name].append(floats[0])
+            links[floats[0]].append(name)
     labels: dict[str, str] = {}
-    for first in graph.shapes:
+    for first in links:
         pending = [first]
         while pending:
-            if (name := pending.pop()) in labels:
-                continue
-            labels[name] = first
-            pending.extend(reader.name for reader in graph.readers[name] if joins(reader))
-            if name != INPUT and joins(graph.by_name[name]):
-                pending.extend(graph.by_name[name].inputs)
+            if (name := pending.pop()) not in labels:
+                labels[name] = first
+                pending += links[name]
     parts: dict[str, list[str]] = {}
-    for name in graph.shapes:
+    for name in links:
         parts.setdefault(labels[name], []).append(name)
     return list(parts.values())

@@ -31,7 +31,7 @@ def error_spreads(graph: Graph, inputs: Array) -> dict[str, Array]:
     products: dict[str, _Products] = {}
     for batch in interpreter.batches(graph, inputs):
         for name, tensor in interpreter.walk(graph, batch):
-            for reader in graph.readers[name]:
+            for reader in () if name in graph.quants else graph.readers[name]:
                 if (patches := _patches(reader.op, np.moveaxis(tensor, 0, -1), len(inputs))) is not None:
                     found = products.setdefault(reader.name, _Products(np.zeros((len(patches), len(patches)))))
                     found.total += patches @ patches.T

@@ -7,8 +7,9 @@ from mcugen.ir import interpreter
 from mcugen.ir.passes import FOR_FLOATS, FOR_QUANTIZING, affines, run_passes, simplify
 from mcugen.ir.passes.rewrite import Draft
 from mcugen.quantize.convert import convert
+from mcugen.quantize.fixed_scales import free_fixed_scales
 from mcugen.quantize.observe import observe
-from mcugen.quantize.ranges import choose_quants, free_fixed_scales
+from mcugen.quantize.ranges import ROOM, choose_quants
 from tests.passes.float_graphs import kinds, random_graph, real_outputs
 
 
@@ -19,8 +20,10 @@ def assert_close(graph, simpler, inputs, seed):
 
 
 def unsimplified_integers(graph, inputs, dtype):
-    graph = free_fixed_scales(run_passes(graph, [affines.lower]), False)
-    return convert(graph, choose_quants(graph, observe(graph, inputs), dtype, False, True), None, {}, {})
+    graph = free_fixed_scales(run_passes(graph, [affines.lower]), (), dtype)
+    return convert(
+        graph, choose_quants(graph, observe(graph, inputs), dtype, (), [graph.outputs[0].name], ROOM), {}, {}, {}
+    )
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,5 @@
 """The rule that makes an export fail."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -67,7 +65,7 @@ def test_max_loss_is_the_limit_in_percent(labels):
 def regression(errors, scales=(1, 1), task="regression"):
     before = np.linspace(0, 1, 100)[:, None] * scales
     x = np.hstack([before, before + errors]).astype(np.float32)
-    return replace(BEFORE, task=task), AFTER, Samples(x)
+    return BEFORE.with_head(task=task), AFTER, Samples(x)
 
 
 @pytest.mark.parametrize("task", ["regression", None])

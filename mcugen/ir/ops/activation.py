@@ -29,7 +29,7 @@ def table_inputs(source: Quant) -> Array:
 @dataclass(frozen=True, eq=False)
 class Activation(Op):
     kind = "activation"
-    pointwise = True
+    pointwise = changes_type = True
 
     function: Function
     slope: float = 0.0  # of leaky_relu below zero; for round, the step between its results
@@ -116,6 +116,10 @@ class Activation(Op):
     @property
     def passes_gains(self) -> bool:
         return self.function == "leaky_relu"
+
+    @property
+    def result_range(self) -> Range:
+        return {"tanh": (-1.0, 1.0), "sigmoid": (0.0, 1.0)}.get(self.function, EVERYTHING)
 
     def tells_apart(self, dtype: str) -> Range:
         reach = TANH_REACH[dtype]

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
-from mcugen.ir.op import Bounds, Op, Trace
+from mcugen.ir.op import Bounds, Op, Range, Trace
 from mcugen.ir.tensor import Shape
 
 
@@ -53,6 +53,10 @@ class Clip(Op):
     def passes_gains(self) -> bool:
         """As long as the gain takes no value past a bound other than 0."""
         return self.bounds[0] <= 0 <= self.bounds[1]
+
+    @property
+    def result_range(self) -> Range:
+        return self.bounds
 
     def bounds_of(self, source: Bounds, inputs: Sequence[Quant], result: Quant) -> Bounds:
         return np.clip(source[0], *self.integer_bounds(result)), np.clip(source[1], *self.integer_bounds(result))

@@ -1,17 +1,21 @@
 """From floats to integers and back, inside a graph that has both."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Op
-from mcugen.ir.tensor import Axes, Shape
+from mcugen.ir.ops.activation import Activation
+from mcugen.ir.ops.reshape import Reshape
+from mcugen.ir.tensor import Axes, Shape, Tensor
 from mcugen.ir.window import ONE_TAP, Window
 
 
 class Conversion(Op):
     """The real values stay, up to rounding; the integer side's `Quant` says how."""
+
+    changes_type = True
 
     def shape(self, *inputs: Shape) -> Shape:
         return inputs[0]
@@ -25,6 +29,13 @@ class Conversion(Op):
     @property
     def reach(self) -> Window:
         return ONE_TAP
+
+    def quantized(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> Op:
+        source, result = inputs[0].quant, results[0].quant
+        assert source and result
+        if source.dtype == "int32":
+            raise McugenError("it computes with an int32, which needs --precision float32")
+        return Reshape(results[0].shape) if source == result else Activation("identity").tabulated(source, result)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,3 +66,10 @@ class Dequantize(Conversion):
     ) -> list[Array]:
         assert inputs[0]
         return [inputs[0].dequantize(values[0])]
+
+    def fixed_results(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> list[Quant | None]:
+        """The same steps, which lose nothing."""
+        source = inputs[0].quant
+        if source and source.dtype == "uint8":
+            source = replace(source, dtype="int8", zero_point=source.zero_point - 128)
+        return [source if source and source.dtype == results[0].dtype else None]

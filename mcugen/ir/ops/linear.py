@@ -20,6 +20,7 @@ class Linear(Op):
     """Float: weight and bias are float. Integer: weight is int8, bias is int64, and rescale is set."""
 
     trained: ClassVar[tuple[str, ...]] = ("weight", "bias")
+    changes_type: ClassVar[bool] = True
 
     weight: Array  # output channels first
     bias: Array

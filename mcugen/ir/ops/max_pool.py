@@ -71,6 +71,10 @@ class MaxPool(Windowed):
         return True
 
     @property
+    def fills(self) -> tuple[float, ...]:
+        return ()
+
+    @property
     def passes_gains(self) -> bool:
         return True
 

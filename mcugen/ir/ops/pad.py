@@ -38,5 +38,9 @@ class Pad(Op):
         return replace(self, widths=pick(self.widths, axes))
 
     @property
+    def fills(self) -> tuple[float, ...]:
+        return (self.value,)
+
+    @property
     def passes_gains(self) -> bool:
         return self.value == 0 and not any(self.widths[-1])

@@ -65,6 +65,10 @@ class Slice(Op):
         strides = tuple(step * stride for step, stride in zip(self.steps, source.strides, strict=True))
         return Layout(self.counts, strides, source.start + skipped)
 
+    @property
+    def fills(self) -> tuple[float, ...]:
+        return ()
+
     def keeps_channels(self, source: Shape) -> bool:
         return self.ranges[-1] == range(source[-1])
 
