@@ -20,6 +20,7 @@
 #define PWR_CR_VOS(scale) ((scale) << 14)
 #define FLASH_ACR REGISTER(0x40023c00)
 #define FLASH_ACR_LATENCY(states) ((states) << 0)
+#define FLASH_ACR_PRFTEN (1u << 8)
 #define FLASH_ACR_ICEN (1u << 9)
 #define FLASH_ACR_DCEN (1u << 10)
 #define GPIOA_MODER REGISTER(0x40020000)
@@ -52,9 +53,8 @@ static uint32_t start_clock(void)
                   RCC_PLLCFGR_PLLQ((VCO_HZ - 1) / 48000000 + 1);
     if (CLOCK_HZ > 84000000)
         PWR_CR |= PWR_CR_VOS(HIGHEST_VOLTAGE);
-    /* Prefetch stays off: revision A of the F407 does not support it. */
     const uint32_t access = FLASH_ACR_DCEN | FLASH_ACR_ICEN | FLASH_ACR_LATENCY(WAIT_STATES);
-    FLASH_ACR = access;
+    FLASH_ACR = access | FLASH_ACR_PRFTEN; /* not waited for: revision A of the F407 has no prefetch */
     return port_wait(&FLASH_ACR, access, access) && switch_to_pll() ? CLOCK_HZ : INTERNAL_HZ;
 }
 

@@ -96,7 +96,9 @@ def export_model(
     converted = convert_model(calibration.model, calibration.samples, precision, max_loss, calibration.held_out)
     stored = replace(calibration.stored(), graph=converted.graph)
 
-    options = Options(cpu, optimize, constant_time, ram_limit, flash_limit)
+    options = Options(
+        cpu, optimize, constant_time, ram_limit, flash_limit, chosen_board.flash if chosen_board else None
+    )
     layout, folder = LAYOUTS[format], Path(folder)
     options = _within(chosen_board, options, stored, layout) if chosen_board else options
     program = _compile(stored, options, converted.reason)

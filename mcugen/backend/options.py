@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mcugen.targets.cost import Flash
 from mcugen.targets.cpus import DEFAULT_CPU, find_cpu
 from mcugen.targets.target import Target
 
@@ -14,7 +15,8 @@ class Options:
     constant_time: bool = False  # skip no work that depends on the data
     ram_limit: int | None = None  # bytes, stack included
     flash_limit: int | None = None  # bytes
+    flash: Flash | None = None  # a board's; None: that of the CPU's common chips
 
     @property
     def target(self) -> Target:
-        return find_cpu(self.cpu)
+        return find_cpu(self.cpu).behind(self.flash)

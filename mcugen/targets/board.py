@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from mcugen.errors import McugenError
 from mcugen.files import bundled
+from mcugen.targets.cost import Flash
 from mcugen.targets.cpus import find_cpu
 from mcugen.targets.target import Target
 from mcugen.toml_file import TomlTable
@@ -77,6 +78,7 @@ class Board(TomlTable, frozen=True, kw_only=True):
     flags: tuple[Text, ...] = ()  # for the compiler, after the CPU's
     tested: Text = "not tested"
     memory: Memory
+    flash: Flash | None = None  # or a name in firmware/flash.toml; None: not known
     serial: Serial = Serial()
     programmer: Programmer | None = None
     emulator: BoardEmulator | None = None
@@ -89,7 +91,7 @@ class Board(TomlTable, frozen=True, kw_only=True):
 
     @property
     def target(self) -> Target:
-        return find_cpu(self.cpu)
+        return find_cpu(self.cpu).behind(self.flash)
 
     def limits(self, input_bytes: int, output_bytes: int) -> tuple[int, int]:
         """Bytes of RAM and of flash that are left for a model. One stored sample is allowed for, if it is small."""

@@ -11,7 +11,7 @@ from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
 from mcugen.targets.board import FIRMWARE, built_in_file
 from mcugen.targets.board import Board as Board
-from mcugen.targets.cpus import CPUS, find_cpu
+from mcugen.targets.cpus import CPUS, find_cpu, flash_table
 from mcugen.toml_file import explain, overlaid, read_toml
 
 
@@ -61,6 +61,11 @@ def _read_board(path: Path) -> Board:
 def _read_table(path: Path) -> dict[str, Any]:
     """The file's keys over those of the board that it is based on."""
     table = read_toml(path, limits.BOARD_FILE_BYTES)
+    if "flash" in table:
+        try:
+            table["flash"] = flash_table(table["flash"])
+        except McugenError as error:
+            raise McugenError(f"{path}: {error}") from error
     if "based_on" not in table:
         return table
     base = table.pop("based_on")
@@ -68,7 +73,15 @@ def _read_table(path: Path) -> dict[str, Any]:
         raise McugenError(f"{path}: based_on must be one of {', '.join(board_names())}")
     merged = _read_table(built_in_file(base))
     del merged["tested"], merged["title"]
+    if "cpu" in table or "name" in _as_table(table.get("flash")):
+        merged.pop("flash", None)
+    elif "flash" in table:
+        merged["flash"] = {key: value for key, value in merged.get("flash", {}).items() if key not in ("name", "mhz")}
     return overlaid(merged, table)
+
+
+def _as_table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def _expect(holds: bool, key: str, what: str) -> None:

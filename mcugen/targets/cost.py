@@ -1,7 +1,7 @@
 """The one cost model. Kernels count their work, and a CPU's timings and a chip's flash turn the counts into cycles."""
 
 import operator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from msgspec import Meta
@@ -9,7 +9,9 @@ from msgspec.structs import astuple
 
 from mcugen.toml_file import TomlTable
 
-CODE_BYTES_PER_CYCLE = 3  # that an unrolled loop runs through
+INSTRUCTIONS_PER_CYCLE = 0.75  # of work that is given only as cycles
+LEAST_LOOP_BYTES = 64  # a smaller cache is only a buffer for prefetching
+CacheBytes = Annotated[int, Meta(ge=0, le=1 << 20)]
 
 
 class Work(TomlTable, frozen=True, kw_only=True):
@@ -41,31 +43,63 @@ class Work(TomlTable, frozen=True, kw_only=True):
     def cycles(self, timings: "Work") -> float:
         return self.cycle + float(sum(map(operator.mul, astuple(self), astuple(timings))))
 
+    @property
+    def instructions(self) -> float:
+        single = self.alu + self.load + self.store + self.mac + self.wide_multiply + self.float_mac + self.branch
+        return single + 8 * self.call + INSTRUCTIONS_PER_CYCLE * self.cycle
+
 
 @dataclass(frozen=True)
 class Cost:
     """Of one layer, for one inference."""
 
     work: Work = field(default_factory=Work)
-    loop_bytes: int = 0  # of the code in which it spends its time
+    loop_bytes: int = 0  # of all the code that it goes through before it runs the same again: a whole tile
     flash_bytes: float = 0  # of constants that it reads, counted each time
     reused_bytes: int = 0  # of those, how many it goes through before it reads the same again
+    load_bytes: float = 4  # that one load of them takes
+    inner_bytes: int = 0  # of a loop within the tile, which stays in a cache that the whole tile overflows
+    inner_share: float = 0  # of the work: that in the inner loop's turns after the first
+
+    def __add__(self, work: Work) -> "Cost":
+        return replace(self, work=self.work + work)
 
 
 class Flash(TomlTable, frozen=True, kw_only=True):
     """How a chip reads its flash."""
 
-    line_bytes: Annotated[int, Meta(ge=1)]  # of one read
-    wait_states: Annotated[int, Meta(ge=0)]  # of that read
-    code_cache_bytes: int = 0
-    data_cache_bytes: int = 0
+    name: str = "the board"  # its table's, in firmware/flash.toml
+    mhz: float | None = None  # the clock that has these wait states
+    line_bytes: Annotated[int, Meta(ge=4, le=256)]  # of one read
+    wait_states: Annotated[int, Meta(ge=0, le=1000)]  # of that read
+    code_cache_bytes: CacheBytes = 0
+    data_cache_bytes: CacheBytes = 0
+    shared_cache: bool = False  # constants go through the code's
+    ways: Annotated[int, Meta(ge=1, le=64)] | None = None  # lines in a set; None: a line may lie anywhere
     prefetch: bool = False  # the next line of straight code is read while this one runs
 
-    def waits(self, cost: Cost, cycles: float) -> float:
-        """The cycles that it adds to those of the work."""
-        constants = cost.reused_bytes if 0 < cost.reused_bytes <= self.data_cache_bytes else cost.flash_bytes
-        if cost.loop_bytes <= self.code_cache_bytes:
-            return (constants + cost.loop_bytes) / self.line_bytes * self.wait_states
-        lines = cycles * CODE_BYTES_PER_CYCLE / self.line_bytes
-        straight = max(lines * (self.wait_states + 1) - cycles, 0) if self.prefetch else lines * self.wait_states
-        return straight + (constants / self.line_bytes + cost.work.branch + 2 * cost.work.call) * self.wait_states
+    def missed(self, swept_bytes: float, cache_bytes: int) -> float:
+        """The share of a loop's lines that miss. A set with one line too many drops each just before its use."""
+        if swept_bytes <= cache_bytes:
+            return 0
+        return min(((self.ways or cache_bytes // self.line_bytes) + 1) * (1 - cache_bytes / swept_bytes), 1)
+
+    def waits(self, cost: Cost, cycles: float, instruction_bytes: float) -> float:
+        """The cycles that it adds to those of the work. The core stalls for what was not prefetched, and never
+        outruns the flash's one port."""
+        reused = cost.reused_bytes or cost.flash_bytes
+        tile, inner = (self.missed(size, self.code_cache_bytes) for size in (cost.loop_bytes, cost.inner_bytes))
+        code = 1 if self.code_cache_bytes < LEAST_LOOP_BYTES else tile + (inner - tile) * cost.inner_share
+        if self.shared_cache:
+            again = self.missed(reused + cost.loop_bytes, self.code_cache_bytes)
+            code = min(code, again)
+        else:
+            again = self.missed(reused, self.data_cache_bytes)
+        if self.shared_cache or self.data_cache_bytes:
+            constants = (reused + max(cost.flash_bytes - reused, 0) * again) / self.line_bytes
+        else:
+            constants = cost.flash_bytes / cost.load_bytes
+        lines = max(code * cost.work.instructions * instruction_bytes, cost.loop_bytes) / self.line_bytes
+        stalls = constants + (code * (cost.work.branch + 2 * cost.work.call) if self.prefetch else lines)
+        starved = (lines + constants) * (self.wait_states + 1) - cycles
+        return max(stalls * self.wait_states, starved) if self.wait_states else 0

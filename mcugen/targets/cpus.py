@@ -6,17 +6,29 @@ from typing import Any
 import msgspec
 
 from mcugen import limits
-from mcugen.errors import UsageError
+from mcugen.errors import McugenError, UsageError
 from mcugen.files import bundled
 from mcugen.targets.target import Target
 from mcugen.toml_file import overlaid, read_toml
 
 DEFAULT_CPU = "portable"
+FLASHES = read_toml(bundled("firmware") / "flash.toml", limits.BOARD_FILE_BYTES)
+
+
+def flash_table(flash: object) -> object:
+    """The keys of a `Flash`, where a file gives a chip's name in their place."""
+    if not isinstance(flash, str):
+        return flash
+    if flash not in FLASHES:
+        raise McugenError(f"flash must be a table, or one of {', '.join(FLASHES)}")
+    return {**FLASHES[flash], "name": flash}
 
 
 def read_cpus(folder: Path) -> dict[str, Target]:
     def table(name: str) -> dict[str, Any]:
         own = {"aliases": [], **read_toml(folder / f"{name}.toml", limits.BOARD_FILE_BYTES), "name": name}
+        if "flash" in own:
+            own["flash"] = list(map(flash_table, own["flash"]))
         return overlaid(table(own.pop("based_on")), own) if "based_on" in own else own
 
     names = sorted((path.stem for path in folder.glob("*.toml")), key=lambda name: (name != DEFAULT_CPU, name))

@@ -1,5 +1,6 @@
 """A CPU, as data. The fields are the keys of a file in firmware/cpus."""
 
+from statistics import fmean
 from typing import Literal, get_args
 
 import msgspec
@@ -23,6 +24,7 @@ FEATURES = frozenset(get_args(Feature))
 
 class CodeSize(TomlTable, frozen=True, kw_only=True):
     density: float = 1  # bytes for each byte of Thumb-2, in which kernels estimate
+    instruction_bytes: float = 3.7  # on average, in a kernel
     soft_float_bytes: int = 0  # from libgcc, for a float model
     conversion_bytes: int = 0  # the part of it that converts an integer model's input and output
     division_bytes: int = 0  # from libgcc, to divide an int
@@ -43,7 +45,7 @@ class Target(TomlTable, frozen=True, kw_only=True):
     isa: Isa
     features: frozenset[Feature] = frozenset()
     timings: Work  # cycles for one of each, without wait states
-    flash: Flash | None = None  # None: no wait states
+    flash: tuple[Flash, ...] = ()  # of its common chips, by their names in firmware/flash.toml; or a board's own
     code: CodeSize = CodeSize()
     compiler: str | None = None  # None: the host's
     flags: tuple[str, ...] = ()
@@ -66,8 +68,13 @@ class Target(TomlTable, frozen=True, kw_only=True):
         return not self.is_tuned or (self.isa, self.features) == (chip.isa, chip.features)
 
     def cycles(self, cost: Cost | Work) -> float:
-        """An estimate. A whole Cost includes the flash's wait states."""
+        """An estimate. A whole Cost includes wait states: the mean of its chips'."""
         if isinstance(cost, Work):
             return cost.cycles(self.timings)
         cycles = cost.work.cycles(self.timings)
-        return cycles + (self.flash.waits(cost, cycles) if self.flash else 0)
+        waits = [flash.waits(cost, cycles, self.code.instruction_bytes) for flash in self.flash]
+        return cycles + (fmean(waits) if waits else 0)
+
+    def behind(self, flash: Flash | None) -> "Target":
+        """This CPU in one chip, if its flash is known."""
+        return msgspec.structs.replace(self, flash=(flash,)) if flash else self
