@@ -6,20 +6,20 @@ apart, and two multiplies give three sums, as long as each sum fits 21 bits.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from mcugen.backend.epilogue import INT32_LIMIT, Epilogue
 from mcugen.backend.kernels.filters import Filters, packed
-from mcugen.backend.kernels.registers import Operand, Product, Run, load_cycles, schedule
-from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
+from mcugen.backend.kernels.registers import Operand, Product, Run, load_work, schedule
+from mcugen.backend.step import Helper, Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage, narrowest
 from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Linear
-from mcugen.targets.cost import Cost, Work
+from mcugen.targets.cost import Work
+from mcugen.targets.target import Target
 
 LANES, LANE_SUM_BITS = 3, 21
 PARTNER = 2  # columns from the tap in a word's low half to that in its high half
@@ -27,40 +27,27 @@ MOST_TAPS, MOST_SUMS, MOST_MAPS, MOST_ROWS, MOST_COLUMNS = 25, 4, 63, 16, 32
 MOST_BAND_BYTES = 16384
 MOST_THUMB1_WORDS = 189  # in a tile: farther loads move their pointer so often that the loop outgrows a 2 KB branch
 STRIPS_IN_A_ROW = (1, 2, 3, 6, 9, 12)
-THUMB2_OPERANDS = ("r2", "r3", "r8", "r9", "r10", "r11", "r12", "lr")
+# The registers that the assembly leaves for operands. In C, the compiler has the choice of about 20.
+OPERANDS = {"thumb1": ("r2", "r3", "r4", "r5", "r6"), "thumb2": ("r2", "r3", "r8", "r9", "r10", "r11", "r12", "lr")}
+ANY_OPERANDS = tuple(f"r{number}" for number in range(20))
 
-
-class Costs(NamedTuple):
-    """Estimated cycles, and the registers for operands."""
-
-    product: float
-    value: float  # laid out
-    filter: float  # its start and end
-    sum: float  # taken out of its lane
-    result: float
-    registers: tuple[str, ...]
-
-
-COSTS = {
-    "thumb1": Costs(2.8, 9, 40, 12, 50, ("r2", "r3", "r4", "r5", "r6")),
-    "thumb2": Costs(2, 5, 16, 5, 23, THUMB2_OPERANDS),
-    "dsp": Costs(1, 5, 16, 1, 8, THUMB2_OPERANDS),
-    "riscv": Costs(2, 4, 12, 4, 19, tuple(f"r{number}" for number in range(20))),  # the compiler has the choice
-}
+LAY_OUT = Work(load=1, load_run=1, store=1, alu=2, spill=0.75)  # of one input
+FILTER_ENDS = Work(alu=6, load=2, store=2, branch=2, spill=5)
+UNPACK = Work(alu=3, load=1, load_run=1, spill=1.75)  # one sum from its lane
 
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """A block of results for one filter. Each result has a sum for each place in its pool window."""
+    """A block of results for one filter. Each result has a sum for each position in its pool window."""
 
     filters: Filters
-    family: str
+    target: Target
     rows: int
     columns: int
 
     @property
     def paired(self) -> bool:
-        return self.family == "dsp"
+        return self.target.has("dsp")
 
     @property
     def height(self) -> int:
@@ -75,8 +62,8 @@ class Tile:
     def corners(self) -> list[tuple[int, int]]:
         """For each sum, the row and column of its first input."""
         stride, apart = self.filters.window.stride, self.filters.reach.stride
-        places = np.ndindex(self.rows, self.columns, *self.filters.pool.size)
-        return [(y * apart[0] + py * stride[0], x * apart[1] + px * stride[1]) for y, x, py, px in places]
+        positions = np.ndindex(self.rows, self.columns, *self.filters.pool.size)
+        return [(y * apart[0] + py * stride[0], x * apart[1] + px * stride[1]) for y, x, py, px in positions]
 
     @cached_property
     def words(self) -> list[tuple[int, ...]]:
@@ -103,20 +90,16 @@ class Tile:
             for band in range(1, min(len(self.words), 5) + 1)
             for order in ((1, 2, 3), (1, 3, 2), (2, 0, 1))
         )
-        schedules = (schedule([entry[-1] for entry in order], COSTS[self.family].registers) for order in orders)
-        return min(schedules, key=self._load_cycles)
+        registers = OPERANDS.get(self.target.isa, ANY_OPERANDS)
+        schedules = (schedule([entry[-1] for entry in order], registers) for order in orders)
+        return min(schedules, key=lambda runs: self.target.cycles(load_work(runs)))
 
-    def _load_cycles(self, runs: tuple[Run, ...]) -> float:
-        return 2.3 * sum(len(run.loads) for run in runs) if self.family == "thumb1" else load_cycles(runs)
-
-    @property
-    def products(self) -> int:
-        return sum(len(run.products) for run in self.runs)
-
-    @property
-    def cycles(self) -> float:
-        """For one map."""
-        return self.products * COSTS[self.family].product + self._load_cycles(self.runs) + 10
+    @cached_property
+    def work(self) -> Work:
+        """For one map. Thumb-1 extends each weight's sign apart from its load."""
+        loads = load_work(self.runs)
+        extensions = 0.3 * loads.load * (self.target.isa == "thumb1")
+        return loads + Work(mac=sum(len(run.products) for run in self.runs), alu=10 + extensions)
 
     @cached_property
     def stream(self) -> Array:
@@ -148,37 +131,33 @@ class PlanesTile(Parameters):
 class Planes(Parameters):
     filters: Filters
     tile: Tile
-    lanes: int
-    strip: int
-    strips: tuple[int, int]
+    lanes: int  # strips that are laid out together
+    strip: int  # tiles side by side in one
+    strips: tuple[int, int]  # down and across the result
     map_words: int
-    middle: int
-    table: Storage | None
-    bias: Storage | None
-    epilogue: Epilogue | None
+    middle: int  # taken off each input, so that it is signed
+    bias: Storage | None  # None: among the weights
+    epilogue: Epilogue
     weights: Storage
     multiply: Routine
 
 
 def offer(job: Job) -> Iterator[Step]:
-    filters, family = Filters.of(job.stage), "dsp" if job.target.has("dsp") else job.target.isa
+    filters, paired = Filters.of(job.stage), job.target.has("dsp")
     window, result, area = filters.window, filters.result, filters.pool.area
     if not (filters.rescale and filters.on_bytes and filters.groups == 1 and filters.largest_sum < INT32_LIMIT // 4):
         return
     small = 1 < window.area <= MOST_TAPS and filters.depth <= MOST_MAPS and window.span == window.size
-    exact = (
-        filters.epilogue(job).fits_tile and area > 1 if family == "dsp" else filters.sums_fit(LANE_SUM_BITS, -128, 127)
-    )
-    if not (
-        small and exact and area <= MOST_SUMS and (result.rows == 1 or filters.pixels * result.width < 1 << 16)
-    ):  # see `locate`
+    small &= area <= MOST_SUMS and (result.rows == 1 or filters.pixels * result.width < 1 << 16)  # see `locate`
+    exact = filters.epilogue(job).fits_tile and area > 1 if paired else filters.sums_fit(LANE_SUM_BITS, -128, 127)
+    if not (small and exact):
         return
-    results = 1 if family == "dsp" else MOST_SUMS // area
+    results = 1 if paired else MOST_SUMS // area
     rows = 2 if results == MOST_SUMS and window.size[0] > 1 and result.rows > 1 else 1
-    tile = Tile(filters, family, rows, min(results // rows, result.width))
+    tile = Tile(filters, job.target, rows, min(results // rows, result.width))
     if tile.height > MOST_ROWS or tile.width(1) > MOST_COLUMNS:
         return
-    if family == "thumb1" and tile.height * tile.width(1) > MOST_THUMB1_WORDS:
+    if job.target.isa == "thumb1" and tile.height * tile.width(1) > MOST_THUMB1_WORDS:
         return
     across = result.width // tile.columns
     for strip in {min(-(-result.width // (parts * tile.columns)), across) for parts in (*STRIPS_IN_A_ROW, across)}:
@@ -188,18 +167,16 @@ def offer(job: Job) -> Iterator[Step]:
 
 
 def _step(job: Job, tile: Tile, strip: int) -> Step:
-    """`strip`: the tiles side by side whose inputs are laid out together."""
-    filters, costs = tile.filters, COSTS[tile.family]
-    lanes, words = (1, 1) if tile.paired else (LANES, LANES - 1)
+    filters, epilogue, stream, paired = tile.filters, tile.filters.epilogue(job), tile.stream, tile.paired
+    lanes, words = (1, 1) if paired else (LANES, LANES - 1)
     map_words = (tile.width(strip) + PARTNER * tile.paired) * tile.height
     strips = -(-filters.result.rows // tile.rows), -(-filters.result.width // (strip * tile.columns))
-    finishing = len(tile.corners) * costs.sum + tile.rows * tile.columns * costs.result
-    per_tile = words * (len(tile.stream) * tile.cycles + 40) + filters.count * (
-        words * costs.filter + lanes * finishing
-    )
-    per_band = lanes * (filters.depth * map_words * (costs.value + 4 * any(filters.window.padding)) + 40)
-    cycles = -(-strips[0] * strips[1] // lanes) * (per_band + strip * per_tile)
-    epilogue, stream, paired = filters.epilogue(job), tile.stream, tile.paired
+    per_sum, per_result = (Work(alu=1), Work(alu=8)) if paired else (UNPACK, epilogue.work)
+    results = len(tile.corners) * per_sum + tile.rows * tile.columns * per_result
+    per_tile = words * (len(stream) * tile.work + Work(alu=40) + filters.count * FILTER_ENDS)
+    per_band = filters.depth * map_words * (LAY_OUT + Work(alu=4 * any(filters.window.padding))) + Work(alu=40)
+    bands = -(-strips[0] * strips[1] // lanes)
+    work = bands * (lanes * per_band + strip * (per_tile + filters.count * lanes * results))
     middle = 0 if paired or filters.source.dtype == "int8" else 128
     bias, record = filters.bias_for(filters.source.zero - middle), stream.shape[1]
     scratch = [Storage("band", "int16" if paired else "int32", 2 * filters.depth * map_words)]
@@ -218,26 +195,15 @@ def _step(job: Job, tile: Tile, strip: int) -> Step:
         epilogue=epilogue.in_tile if paired else None,
         looks_up=bool(paired and epilogue.table),
     )
-    code_bytes = 80 + 4 * (tile.products + sum(len(run.loads) for run in tile.runs))
-    multiply = Routine(
-        "multiply_planes", products, code_bytes, ("assembly" if job.target.assembly_guard else "settle",)
-    )
-    parameters = Planes(
-        filters,
-        tile,
-        lanes,
-        strip,
-        strips,
-        map_words,
-        middle,
-        epilogue.table,
-        None if paired else job.constant("bias", narrowest(bias)),
-        None if paired else epilogue,
-        job.constant("weights", stream),
-        multiply,
-    )
+    loop_bytes = 80 + 4 * round(tile.work.mac + tile.work.load)
+    symbol = "multiply_planes_{}x{}_k{}x{}".format(tile.rows, tile.columns, *filters.window.size)
+    helper: Helper = "assembly" if job.target.assembly_guard else "settle"
+    multiply = Routine("multiply_planes", products, loop_bytes, (helper,), symbol)
+    biases, weights = None if paired else job.constant("bias", narrowest(bias)), job.constant("weights", stream)
+    epilogue = replace(epilogue, rescaler=None) if paired else epilogue
+    parameters = Planes(filters, tile, lanes, strip, strips, map_words, middle, biases, epilogue, weights, multiply)
+    cost = filters.cost(work, loop_bytes, stream, bands * strip * words)
     code_bytes, stack = (420, 140) if paired else (900, 290)
-    cost = Cost(Work(cycle=cycles))
     return Step(job, "planes", f"planes {strip}x{lanes}", parameters, cost, code_bytes, stack, scratch=tuple(scratch))
 
 

@@ -66,10 +66,5 @@ def _with_spent_registers(
     return tuple(reversed(marked))
 
 
-def load_cycles(runs: Sequence[Run]) -> int:
-    """Where only a run's first load waits."""
-    return sum(len(run.loads) + 1 for run in runs)
-
-
 def load_work(runs: Sequence[Run]) -> Work:
     return Work(load=sum(len(run.loads) for run in runs), load_run=len(runs))
