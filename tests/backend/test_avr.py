@@ -131,7 +131,7 @@ def test_rescales_round_as_the_reference_does(factors, rounding, zero_point, in_
     choose(bool)
     graph = rescaling_graph(factors, rounding, zero_point)
     code = exact(graph, inputs=np.arange(256, dtype=np.uint8)[:, None], trace=False)
-    assert (b"avr_rescale" in code.files["nerve.c"]) == in_assembly
+    assert (b"flash_t records" in code.files["nerve.c"]) == in_assembly
 
 
 def test_a_clip_that_leaves_out_zero(choose):

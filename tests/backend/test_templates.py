@@ -12,8 +12,6 @@ from mcugen.files import bundled
 from tests.graphs import Builder, every_operator
 from tests.support import assert_exact, generate, measure
 
-STILL_WIDE = ("avr", "sliding", "sparse", "planes", "list")
-
 
 def source(graph, cpu, **options):
     return generate(graph, cpu, **options).files["nerve.c"].decode()
@@ -23,7 +21,7 @@ def test_no_template_line_is_over_120_columns():
     files = [path for path in bundled("templates").rglob("*") if path.is_file()]
     wide = {path.name for path in files for line in path.read_text("utf-8").splitlines() if len(line) > 120}
     assert len(files) > 50
-    assert not {name for name in wide if not any(word in name for word in STILL_WIDE)}
+    assert not wide
 
 
 def test_a_template_refuses_parameters_past_its_bounds():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcugen.backend.epilogue import Epilogue
-from mcugen.backend.kernels.avr.rescale import Form, rescale_records
+from mcugen.backend.kernels.avr.rescale import rescale_records
 from mcugen.backend.kernels.avr.tile import LONGEST_COUNT, Tile
 from mcugen.backend.kernels.filters import Filters, tiled
 from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
@@ -83,11 +83,6 @@ class AvrSums(Parameters):
 
 
 @dataclass(frozen=True)
-class AvrRescale(Parameters):
-    form: Form
-
-
-@dataclass(frozen=True)
 class Avr(Parameters):
     filters: Filters
     tile: Tile
@@ -98,7 +93,6 @@ class Avr(Parameters):
     firsts: tuple[int, ...]  # the first filter of each part
     parts: tuple[Storage, ...]
     epilogue: Epilogue
-    form: Form | None = None
     records: Storage | None = None
     rescale: Routine | None = None
     bias: Storage | None = None
@@ -166,7 +160,8 @@ def _step(job: Job, walk: Walk, tile: Tile, batch: int) -> Step:
     runs = filters.window.size[0] if filters.rows_are_runs else filters.window.area
     placing = 50 + 70 * walk.clipped + walk.gathers * (50 * runs + 8 * filters.length)
     cycles = filters.placements * batches * (placing + tile.cycles(tiles / batches, walk.runs, filters.length))
-    add_up = Routine("avr_sums", AvrSums(tile), tile.code_bytes, ("assembly", "skip_zeros"))
+    symbol = f"{'depthwise' if tile.depthwise else 'multiply'}_{tile.filters}x1_w{tile.bits}"
+    add_up = Routine("avr_sums", AvrSums(tile), tile.code_bytes, ("assembly", "skip_zeros"), symbol)
     parts, epilogue, skips = _weights(job, filters, tile, batch), filters.epilogue(job), tile.skips
     parameters = Avr(
         filters, tile, batch, walk.gathers, walk.zero, add_up, tuple(parts), tuple(parts.values()), epilogue
@@ -174,16 +169,16 @@ def _step(job: Job, walk: Walk, tile: Tile, batch: int) -> Step:
     assert filters.rescale
     found = rescale_records(filters.rescale, walk.bias, walk.sum_bytes, epilogue, not job.options.constant_time)
     if found and found[1].size <= OBJECT_BYTES:
-        form, records = found
+        rescale, records = found
+        symbol = f"rescale_{8 * rescale.sum_bytes}x{8 * rescale.factor_bytes}"
         parameters = replace(
             parameters,
             epilogue=replace(epilogue, rescaler=None),
-            form=form,
             records=job.constant("records", records),
-            rescale=Routine("avr_rescale", AvrRescale(form), form.code_bytes, ("assembly", "skip_zeros")),
+            rescale=Routine("avr_rescale", rescale, rescale.code_bytes, ("assembly", "skip_zeros"), symbol),
         )
-        cycles += filters.result.size * (form.cycles(batch) + 30) / batch
-        skips |= form.skips
+        cycles += filters.result.size * (rescale.cycles(batch) + 30) / batch
+        skips |= rescale.skips
     else:
         parameters = replace(parameters, bias=job.constant("bias", narrowest(walk.bias)))
         cycles += filters.result.size * C_RESCALE_CYCLES
