@@ -22,7 +22,7 @@ from mcugen.ir.numerics import Array
 from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.precision import Converted, Precision, convert_model
 from mcugen.quantize.quality import NAMED_OUTPUTS, Quality
-from mcugen.store.export_folder import Export, read_export, write_export
+from mcugen.store.export_folder import Export, export_holding, write_export
 from mcugen.store.owned_files import Changes
 from mcugen.targets.board import Board
 from mcugen.targets.boards import find_board
@@ -89,7 +89,7 @@ def export_model(
         raise UsageError("--board sets the CPU: pass either --target or --board")
     chosen_board = None if board is None else find_board(board)
     cpu = find_cpu(chosen_board.cpu if chosen_board else target or DEFAULT_CPU).name
-    earlier = read_export(model) if not isinstance(model, Model) and Path(model).is_dir() else None
+    earlier = None if isinstance(model, Model) else export_holding(Path(model))
     model = _with_task(earlier.model if earlier else as_model(model), task)
     quantizes = model.graph.precision == "float32" and precision != "float32"
     calibration = calibration_for(model, calibrate, data_options, quantizes)

@@ -157,6 +157,12 @@ def read_export(path: PathLike) -> Export:
     return Export(folder, name, source, header, model, *details, record.files.get(record.source), *judging)
 
 
+def export_holding(path: Path) -> Export | None:
+    """The export whose folder this is, or whose own copy of the model."""
+    record = path.with_name(path.name.removesuffix(MODEL) + RECORD) if path.name.endswith(MODEL) else None
+    return read_export(path) if path.is_dir() else read_export(record) if record and record.is_file() else None
+
+
 def _find_record(path: Path) -> Path:
     if path.is_file():
         record = path.name.partition(".")[0] + RECORD

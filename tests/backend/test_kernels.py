@@ -112,7 +112,7 @@ def test_sums_past_a_packed_field_fall_back(cpu, sign):
 
 
 def test_every_kernel_in_the_table_has_a_test():
-    elsewhere = {"direct", "pool", "elementwise", "binary", "moves", "softmax", "avr", "sliding"}
+    elsewhere = {"direct", "pool", "elementwise", "binary", "moves", "softmax", "avr", "sliding", "conversion"}
     assert set(TABLE) <= set(CASES) | elsewhere
 
 

@@ -6,6 +6,7 @@ import pytest
 from mcugen.backend import kernels
 from mcugen.backend.kernels import sliding
 from mcugen.ir.ops import Linear
+from mcugen.runners.calls import results_of
 from mcugen.runners.runner import Build
 from tests.graphs import Builder
 from tests.support import assert_exact, generate, measure, open_runner
@@ -96,7 +97,7 @@ def test_curves_are_close_for_every_size_of_float(tmp_path, cpu, place, function
     sizes = np.concatenate([np.geomspace(1e-30, 3e38, 2000), np.linspace(0, 20, 4000), [np.inf]])
     values = np.concatenate([sizes, -sizes]).astype(np.float32)
     code = generate(Builder(values.shape, "float32").activation(function).graph(), cpu)
-    found = open_runner(code, place, tmp_path, Build()).call("calc", values[None])[0]
+    found = results_of(open_runner(code, place, tmp_path, Build()), code.interface.calc, values[None])[0]
     exact = values.astype(np.float64)
     expected = np.tanh(exact) if function == "tanh" else np.exp(-np.logaddexp(0, -exact))
     np.testing.assert_allclose(found, expected, rtol=5e-7, atol=1e-37)

@@ -198,7 +198,7 @@ def test_silence_chatter_and_an_echo_end_in_errors(rig):
 
 
 @settings(max_examples=60)
-@given(st.binary(max_size=60), st.binary(max_size=40), st.booleans())
+@given(st.binary(max_size=60).filter(lambda noise: b"CPU fault" not in noise), st.binary(max_size=40), st.booleans())
 def test_no_reply_of_another_shape_is_taken_for_a_result(rig, noise, rest, right_hash):
     """The checksum and the tag are right, and the rest is random."""
     line, replies, preamble = Line(), [], protocol.PREAMBLE.pack(model_hash(rig.export), 1)

@@ -225,7 +225,7 @@ def test_one_of_several_exports_is_picked_by_a_file(model, folder):
         ("nerve.mcugen.json", None, "not an export"),
         ("nerve.mcugen.npz", (b"model.json", b"other.json"), "not the model that was exported"),
         ("nerve.mcugen.json", (b"{", b"[" * 100_000), "damaged"),
-        ("nerve.mcugen.json", (b'"version": 1', b'"version": 2'), "format version 2"),
+        ("nerve.mcugen.json", (b'"version": 2', b'"version": 3'), "format version 3"),
         ("nerve.mcugen.json", (b'"source": "', b'"source": "../'), "damaged"),
         ("nerve.mcugen.json", (b'"scores"', b'"other"'), "does not fit its model"),
     ],

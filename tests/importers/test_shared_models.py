@@ -9,6 +9,7 @@ import mcugen
 from mcugen.importers.tflite.file import TfliteFile
 from mcugen.ir import interpreter
 from mcugen.ir.model import Samples
+from mcugen.runners.calls import results_of
 from mcugen.runners.code import Code
 from mcugen.runners.runner import Build
 from mcugen.store.export_folder import read_export
@@ -29,7 +30,7 @@ FLOAT_EXPORTS = {
 
 def run_c(folder, stored, place="host"):
     runner = open_runner(Code.of(read_export(folder / "export")), place, folder / "build", Build())
-    return runner.call("calc", stored.reshape(len(stored), -1))
+    return results_of(runner, runner.interface.calc, stored)
 
 
 def samples(name):

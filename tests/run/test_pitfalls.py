@@ -74,7 +74,7 @@ def test_names_of_layers_and_classes_stay_text():
     graph = small_cnn()
     names = {"input": "input"} | {node.name: hostile[index] for index, node in enumerate(graph.nodes)}
     nodes = [Node.of(names[each.name], each.op, tuple(map(names.get, each.inputs)), each.quant) for each in graph.nodes]
-    renamed = dataclasses.replace(graph, nodes=tuple(nodes))
+    renamed = graph.ending_with(nodes)
     assert_code_exact(generate(renamed, classes=tuple(hostile[:5])), ["host"])
 
 

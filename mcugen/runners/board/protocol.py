@@ -82,7 +82,7 @@ class Connection:
 
     def _call(self, call: Call) -> bytes | None:
         """Its results; None if the board has restarted since the model's state was reset."""
-        function, is_timed = call.function, call.function is self.interface.calc
+        function, is_timed = call.function, call.function.name == "calc"
         body = self._request(REQUESTS[function.name].encode(), call.arguments, self._timing.inference + self._slowest)
         if self.interface.state and function.results and not body:
             return None
@@ -148,10 +148,8 @@ class Connection:
         if banner := _BANNER.search(heard):
             self.banner, heard = banner[0].decode(errors="replace"), heard[banner.end() :]
         self._heard = heard[-TEXT_BYTES:]
-        pieces = self._splitter.feed(received)
-        return [frames.decode(piece) for piece in pieces if not piece.endswith(b"\r\n") or frames.decode(piece)], bool(
-            banner
-        )
+        pieces = [(piece, frames.decode(piece)) for piece in self._splitter.feed(received)]
+        return [body for piece, body in pieces if body or not piece.endswith(b"\r\n")], bool(banner)
 
     def _checked(self, body: bytes) -> bytes:
         if len(body) < PREAMBLE.size:
