@@ -1,6 +1,5 @@
 """Faults that are common in generated C: clashing names, and weights that small chips cannot reach."""
 
-
 import numpy as np
 import pytest
 
