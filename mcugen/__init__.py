@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from mcugen.data.dataset import DataOptions as DataOptions
     from mcugen.data.dataset import Dataset as Dataset
     from mcugen.errors import McugenError as McugenError
+    from mcugen.importers.refusals import Refused as Refused
     from mcugen.ir.model import Model as Model
     from mcugen.ir.model import Samples as Samples
     from mcugen.store.model_file import save_model as save_model
@@ -48,6 +49,7 @@ _HOMES = {
     "build_model": "api.train",
     "train_model": "api.train",
     "McugenError": "errors",
+    "Refused": "importers.refusals",
     "export_model": "api.export",
     "save_model": "store.model_file",
     "Model": "ir.model",

@@ -35,9 +35,12 @@ class Score:
     by_class: tuple[ClassScore, ...]
 
     @property
+    def margin(self) -> str:
+        return f"95% interval {self.interval[0]:.2%} to {self.interval[1]:.2%}"
+
+    @property
     def context(self) -> str:
-        low, high = self.interval
-        return f"95% interval {low:.2%} to {high:.2%}; always naming the commonest class scores {self.baseline:.2%}"
+        return f"{self.margin}; always naming the commonest class scores {self.baseline:.2%}"
 
     def __str__(self) -> str:
         return f"{self.accuracy:.2%} ({self.context})"

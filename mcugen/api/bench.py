@@ -10,6 +10,7 @@ import numpy as np
 
 from mcugen.data import DataOptions
 from mcugen.data.fitting import fit_source
+from mcugen.data.numbered import Data
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
 from mcugen.ir import interpreter
@@ -70,7 +71,7 @@ class Benchmark:
 
 def bench_export(
     folder: PathLike,
-    data: PathLike | Samples | None = None,
+    data: Data | None = None,
     *,
     on: Literal["emulator", "board"] | None = None,
     samples: int | None = None,

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from mcugen.data import DataOptions, load_samples
+from mcugen.data.numbered import Data
 from mcugen.errors import McugenError, UsageError
-from mcugen.files import PathLike
 from mcugen.ir.model import Model, Samples
 from mcugen.ir.numerics import Array
 from mcugen.ir.tensor import shape_text
@@ -33,13 +33,14 @@ class Calibration:
         if not self.samples:
             return model
         most = min(STORED_SAMPLES, max(1, STORED_BYTES // self.samples.x[0].nbytes))
-        kept = self.samples.take(slice(self.held_out or None)).spread(most)
+        kept = self.samples.take(slice(self.held_out or None))
+        kept = kept.take(slice(most)) if model.graph.states else kept.spread(most)  # calls must stay in a row
         training = model.training and model.training | {HELD_OUT: min(self.held_out, len(kept))}
         return replace(model, calibration=kept, training=training)
 
 
 def calibration_for(
-    model: Model, data: Samples | Array | PathLike | None, options: DataOptions | None, quantizes: bool
+    model: Model, data: Data | Array | None, options: DataOptions | None, quantizes: bool
 ) -> Calibration:
     """The user's data, or else the model's own samples. `quantizes` says that they will set ranges."""
     span = None if model.takes_bytes else (options and options.pixel_range) or model.reading.pixel_range
@@ -53,10 +54,10 @@ def calibration_for(
         own = _checked(model, model.calibration) if model.calibration else None
         return Calibration(model, own, held_out_count(model))
     samples = Samples(data) if isinstance(data, np.ndarray) else data
-    if not isinstance(samples, Samples) or (span and samples.x.dtype == np.uint8):
+    if not isinstance(samples, Samples) or len(model.sources) > 1 or (span and samples.x.dtype == np.uint8):
         samples = load_samples(samples, model, "calibration", options)
     samples = covering(model.graph, _checked(model, samples), JUDGED_SAMPLES)
-    if quantizes and span and (pixels := _as_pixels(samples.x, *span)) is not None:
+    if quantizes and span and len(model.sources) == 1 and (pixels := _as_pixels(samples.x, *span)) is not None:
         return Calibration(_taking_pixels(model, *span), replace(samples, x=pixels))
     return Calibration(model, samples)
 

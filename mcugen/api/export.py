@@ -1,5 +1,6 @@
 """From a model to a folder of C."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -7,18 +8,20 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from mcugen.api.calibration import calibration_for
-from mcugen.api.inference import as_model
+from mcugen.api.load import load_model
 from mcugen.backend import Options, compile_graph
 from mcugen.backend.program import Program
 from mcugen.data import DataOptions
+from mcugen.data.numbered import Data
 from mcugen.emit.projects import LAYOUTS, Format, Layout, render_project, room_beside_example
 from mcugen.emit.source import check_name, render_source
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
 from mcugen.ir.graph import Graph
 from mcugen.ir.interpreter import dequantize, quantize_input
-from mcugen.ir.model import Model, Samples, Task
+from mcugen.ir.model import Model, Task
 from mcugen.ir.numerics import Array
+from mcugen.ir.tensor import Shape
 from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.precision import Converted, Precision, convert_model
 from mcugen.quantize.quality import NAMED_OUTPUTS, Quality
@@ -70,7 +73,7 @@ def export_model(
     precision: Precision | None = None,
     task: Task | None = None,
     name: str = "nerve",
-    calibrate: Samples | Array | PathLike | None = None,
+    calibrate: Data | Array | None = None,
     data_options: DataOptions | None = None,
     optimize: Optimize = "speed",
     format: Format = "c",
@@ -78,10 +81,14 @@ def export_model(
     constant_time: bool = False,
     ram_limit: int | None = None,
     flash_limit: int | None = None,
+    input_shapes: Mapping[str, Shape] | None = None,
+    outputs: Sequence[str] = (),
+    classes: Sequence[str] = (),
 ) -> Exported:
     """Quantise the model if need be, and write its C. On any error, the folder stays as it was.
 
     `task` is for an imported model. `max_loss` is the limit of a collapse, in percent; the other limits are in bytes.
+    `input_shapes`, `outputs` and `classes` are as for `load_model`.
     """
     check_name(name)
     _check_arguments(precision, task, optimize, format, max_loss)
@@ -90,7 +97,8 @@ def export_model(
     chosen_board = None if board is None else find_board(board)
     cpu = find_cpu(chosen_board.cpu if chosen_board else target or DEFAULT_CPU).name
     earlier = None if isinstance(model, Model) else export_holding(Path(model))
-    model = _with_task(earlier.model if earlier else as_model(model), task)
+    model = load_model(earlier.model if earlier else model, input_shapes=input_shapes, outputs=outputs, classes=classes)
+    model = _with_task(model, task)
     quantizes = model.graph.precision == "float32" and precision != "float32"
     calibration = calibration_for(model, calibrate, data_options, quantizes)
     converted = convert_model(calibration.model, calibration.samples, precision, max_loss, calibration.held_out)
@@ -109,7 +117,7 @@ def export_model(
     export = replace(export, layer_errors=converted.layer_errors, quality=converted.quality, max_loss=max_loss)
     if converted.layer_errors:
         export = replace(export, float_model=Model(calibration.model.graph, heads=model.heads))
-    elif earlier and earlier.float_model:  # the integers are still those that it was judged against
+    elif earlier and earlier.float_model and not outputs:  # the integers are still those that it was judged against
         export = replace(export, float_model=earlier.float_model, quality=earlier.quality, max_loss=earlier.max_loss)
     return _summary(export, converted, write_export(export, texts | render_project(layout, stored, name)))
 

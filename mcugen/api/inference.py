@@ -1,27 +1,28 @@
-"""What the calls that take a model share."""
+"""Running a model in Python, for the calls that score it or show its results."""
 
-from pathlib import Path
+from typing import NamedTuple
 
-from mcugen.api.load import load_model
-from mcugen.files import PathLike
 from mcugen.ir import interpreter
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Array
 
 
-def as_model(model: Model | PathLike) -> Model:
-    """A model, a model file, or an export's folder, which gives the model exactly as its C computes it."""
-    if isinstance(model, Model):
-        return model
-    if Path(model).is_dir():
-        from mcugen.store.export_folder import read_export  # loads the compiler, which a model file does not need
+class Inferred(NamedTuple):
+    """One output's results."""
 
-        return read_export(model).model
-    return load_model(model)
+    values: Array  # in real units, a row each
+    indices: Array  # of the classes
 
 
-def infer(model: Model, x: Array) -> tuple[Array, Array]:
-    """For samples in natural units: the outputs in real units, a row each, and the class indices."""
+def infer(model: Model, x: Array) -> list[Inferred]:
+    """For samples in natural units, or a model with state's calls in a row: each output's results."""
     graph = model.graph
-    stored, classes = interpreter.run(graph, interpreter.quantize_input(graph, x))
-    return interpreter.dequantize(graph, graph.output, stored).reshape(len(x), -1), classes
+    pairs = [(output.tensor, graph.scores_of(output.tensor)) for output in graph.outputs]
+    found = interpreter.tensors(graph, interpreter.quantize_input(graph, x), {name for pair in pairs for name in pair})
+    return [
+        Inferred(
+            interpreter.dequantize(graph, name, found[name]).reshape(len(x), -1),
+            interpreter.classes(graph, found[scores], output),
+        )
+        for output, (name, scores) in zip(graph.outputs, pairs, strict=True)
+    ]

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mcugen.api.inference import as_model
+from mcugen.api.load import load_model
 from mcugen.files import PathLike
-from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.graph import Graph, Node
 from mcugen.ir.model import Model, Task
 from mcugen.ir.numerics import Quant
 from mcugen.ir.ops import Activation, Affine, Constant, Conv, Linear
@@ -28,7 +28,21 @@ class LayerSummary:
 
 
 @dataclass(frozen=True)
+class EdgeSummary:
+    """An input, an output or a state."""
+
+    name: str
+    shape: Shape
+    quant: Quant | None  # None: float32
+    scales_columns: bool = False  # each has a scale of its own besides
+    takes_bytes: bool = False
+    channels_first: bool = False
+
+
+@dataclass(frozen=True)
 class Summary:
+    """What speaks of one input or output speaks of the first."""
+
     task: Task | None  # None: an imported model that does not say
     precision: str
     input_shape: Shape
@@ -45,24 +59,38 @@ class Summary:
     calibration_samples: int
     test: dict[str, Any]  # the scores at the end of training, if any
     layers: tuple[LayerSummary, ...]
+    inputs: tuple[EdgeSummary, ...]
+    outputs: tuple[EdgeSummary, ...]
+    states: tuple[EdgeSummary, ...]
 
 
 def inspect_model(model: Model | PathLike) -> Summary:
-    """What a model takes and gives, and the size of each layer."""
-    model = as_model(model)
+    """What a model takes and gives, and the size of each layer.
+
+    A file that cannot be imported raises `Refused`, whose `layers` say what blocks it.
+    """
+    model = load_model(model)
     graph, reading = model.graph, model.reading
     layers = tuple(_layer(graph, node) for node in graph.nodes)
     test = model.training.get("test")
+    inputs = tuple(
+        EdgeSummary(each.name, each.shape, each.quant, bool(each.scaling), source.takes_bytes, source.channels_first)
+        for each, source in zip(graph.inputs, model.sources, strict=True)
+    )
+    outputs = tuple(
+        EdgeSummary(output.name, tensor.shape, tensor.quant, bool(output.scaling))
+        for output, tensor in zip(graph.outputs, graph.output_tensors, strict=True)
+    )
     return Summary(
         task=model.task,
         precision=graph.precision,
-        input_shape=graph.input_shape,
-        input_quant=graph.quants.get(INPUT),
-        scales_columns=graph.input_scaling is not None,
+        input_shape=inputs[0].shape,
+        input_quant=inputs[0].quant,
+        scales_columns=inputs[0].scales_columns,
         takes_bytes=model.takes_bytes,
         channels_first=model.channels_first,
         columns=reading.inputs,
-        output_shape=graph.output_shape,
+        output_shape=outputs[0].shape,
         classes=model.classes,
         targets=tuple(reading.label) if model.task == "regression" else (),
         parameters=sum(layer.parameters for layer in layers),
@@ -73,6 +101,9 @@ def inspect_model(model: Model | PathLike) -> Summary:
         if isinstance(test, dict)
         else {},
         layers=layers,
+        inputs=inputs,
+        outputs=outputs,
+        states=tuple(EdgeSummary(state.name, state.shape, state.quant) for state in graph.states),
     )
 
 

@@ -1,6 +1,7 @@
 """Reading a model in any of the three formats."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from mcugen import limits
 from mcugen.errors import McugenError, require
 from mcugen.files import PathLike
-from mcugen.importers.edges import Edges
-from mcugen.importers.refusals import DAMAGE
+from mcugen.importers.edges import Edges, with_classes
+from mcugen.importers.refusals import DAMAGE, with_every_cause
 from mcugen.ir.model import Model
 from mcugen.ir.tensor import Shape
 from mcugen.store.model_file import read_model
@@ -23,14 +24,27 @@ REMEDIES = {
 
 
 def load_model(
-    path: PathLike, *, input_shapes: Mapping[str, Shape] | None = None, outputs: Sequence[str] = ()
+    path: Model | PathLike,
+    *,
+    input_shapes: Mapping[str, Shape] | None = None,
+    outputs: Sequence[str] = (),
+    classes: Sequence[str] = (),
 ) -> Model:
-    """Read mcugen's own .npz, or import a .tflite or .onnx file.
+    """Read mcugen's own .npz or an export's folder, or import a .tflite or .onnx file.
 
-    An int8 file gives an integer graph with the file's scales; any other gives a float graph. `input_shapes` fixes
-    the sizes that a file leaves open, by the input's name. `outputs` picks some outputs, or cuts at inner tensors.
+    A quantised file gives an integer graph with the file's scales, and a folder the model as its C computes it.
+    `input_shapes` fixes the sizes that a file leaves open, by the input's name. `outputs` picks some outputs, or cuts
+    at inner tensors. `classes` names those of the first output. These apply to a Model that is already loaded too.
     """
-    path, edges = Path(path), Edges(input_shapes or {}, outputs)
+    edges = Edges(input_shapes or {}, [outputs] if isinstance(outputs, str) else outputs)
+    return with_classes(edges.applied_to(path) if isinstance(path, Model) else _read(Path(path), edges), classes)
+
+
+def _read(path: Path, edges: Edges) -> Model:
+    if path.is_dir():
+        from mcugen.store.export_folder import read_export  # loads the compiler, which a model file does not need
+
+        return edges.applied_to(read_export(path).model)
     suffix = path.suffix.lower()
     for suffixes, remedy in REMEDIES.items():
         if suffix in suffixes:
@@ -40,11 +54,12 @@ def load_model(
     try:
         limits.check("it", path.stat().st_size, limits.MODEL_BYTES, "bytes")
         with np.errstate(all="ignore"):  # numbers that are not finite are refused by name
-            return _import_onnx(path, edges) if suffix == ".onnx" else _import_tflite(path, edges)
+            return with_every_cause(partial(_import_onnx if suffix == ".onnx" else _import_tflite, path), edges)
     except OSError as error:
         raise McugenError(f"cannot read {error.filename or path}: {error.strerror}") from error
     except McugenError as error:
-        raise type(error)(f"cannot import {path}: {error}") from error
+        error.args = (f"cannot import {path}: {error}",)
+        raise
     except DAMAGE as error:
         raise McugenError(f"cannot import {path}: the file is damaged or cut short; export or copy it again") from error
 

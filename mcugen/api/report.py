@@ -11,6 +11,7 @@ from mcugen.api.bench import bench_export
 from mcugen.api.inference import infer
 from mcugen.data import DataOptions
 from mcugen.data.fitting import class_names, fit_source
+from mcugen.data.numbered import Data
 from mcugen.emit.report_facts import Cycles, Scored, Training
 from mcugen.errors import McugenError, require
 from mcugen.files import PathLike, write_whole
@@ -30,7 +31,7 @@ def write_report(
     folder: PathLike,
     output: PathLike | None = None,
     *,
-    data: PathLike | Samples | None = None,
+    data: Data | None = None,
     options: DataOptions | None = None,
 ) -> Report:
     """Write a self-contained page, by default as report.html in the export's folder.
@@ -63,16 +64,14 @@ def _training(model: Model) -> Training:
         raise McugenError(f"the model's record of its training is damaged ({error}): export it again") from error
 
 
-def _score(
-    model: Model, data: PathLike | Samples | None, options: DataOptions | None
-) -> tuple[Scored | None, tuple[str, ...]]:
+def _score(model: Model, data: Data | None, options: DataOptions | None) -> tuple[Scored | None, tuple[str, ...]]:
     samples, notes = model.calibration, tuple[str, ...]()
     if data is not None:
         fitted = fit_source(data, model, "test", options, labels="needed")
         samples, notes = fitted.samples, fitted.notes
     if not samples or samples.y is None:
         return None, ("the export keeps no labelled samples: give --data to see its mistakes",)
-    outputs, predicted = infer(model, samples.x)
+    outputs, predicted = infer(model, samples.x)[0]
     reading = model.reading
     scored = Scored(samples, outputs, columns=reading.inputs, origin=None if data is None else fitted.origin)
     if samples.y.ndim > 1:

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 
 from mcugen.data import DataOptions
 from mcugen.data.fitting import fit_source
+from mcugen.data.numbered import Data
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
 from mcugen.ir import interpreter
@@ -59,7 +60,7 @@ class Verification:
 
 def verify_export(
     folder: PathLike,
-    data: PathLike | Samples | None = None,
+    data: Data | None = None,
     *,
     on: Platform | Collection[Platform] = (),
     samples: int | None = None,
@@ -111,11 +112,13 @@ def _judged(result: Verification, export: Export, labelled: Samples | None) -> V
         return replace(result, notes=result.notes + notes)
     if result.score:  # running the integers again is the slow part, and only a lower score calls for it
         result = replace(result, float_score=compare(original, original.graph, labelled).score_before)
-        if result.float_score and result.score and not scores_lower(result.score, result.float_score, export.max_loss):
+        before, after = result.float_score, result.score
+        if len(original.heads) == 1 and before and after and not scores_lower(after, before, export.max_loss):
             return result
     quality = compare(original, export.model.graph, labelled, earlier=export.quality)
     collapse = quality.collapse(export.max_loss)
-    return replace(result, passed=not collapse, mae=quality.mae_after, float_mae=quality.mae_before, collapse=collapse)
+    scored = next((each for each in quality.by_output if each.mae_after is not None), quality)
+    return replace(result, passed=not collapse, mae=scored.mae_after, float_mae=scored.mae_before, collapse=collapse)
 
 
 def _asked_platforms(
@@ -138,9 +141,7 @@ def _asked_platforms(
 class _Scope:
     """Which inputs each platform gets, and what the user should know about that."""
 
-    def __init__(
-        self, code: Code, data: PathLike | Samples | None, samples: int | None, options: DataOptions | None
-    ) -> None:
+    def __init__(self, code: Code, data: Data | None, samples: int | None, options: DataOptions | None) -> None:
         if samples is not None and samples < 1:
             raise UsageError("--samples must be at least 1")
         self.code, self.count, self.notes = code, samples, list[str]()
@@ -151,8 +152,8 @@ class _Scope:
             fitted = fit_source(data, code.model, "test", options)
             given = fitted.samples.take(slice(samples))
             self.data, self.notes = interpreter.quantize_input(code.graph, given.x), list(fitted.notes)
-            if given.y is not None:
-                self.labelled, self.labels = given, given.y if given.y.ndim == 1 else None
+            if given.is_labelled:
+                self.labelled, self.labels = given, given.y if given.y is not None and given.y.ndim == 1 else None
 
     def inputs(self, usual: int) -> Array:
         return probe_inputs(self.code.model, self.count or usual) if self.data is None else self.data

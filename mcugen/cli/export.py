@@ -8,6 +8,7 @@ import click
 from mcugen.api.export import Exported, Optimize, export_model
 from mcugen.cli import common
 from mcugen.cli.data_options import model_data_options
+from mcugen.cli.model_options import model_options
 from mcugen.emit.projects import Format
 from mcugen.ir.model import Task
 from mcugen.quantize.precision import Precision
@@ -27,7 +28,7 @@ def _bytes(context: click.Context, option: click.Parameter, text: str | None) ->
 
 @click.command("export", epilog=common.MODEL_HELP)
 @click.argument("model", type=common.PATH)
-@click.option("-o", "--output", "folder", required=True, type=common.PATH, metavar="DIR", help="The folder to write.")
+@click.option("-o", "folder", type=common.PATH, metavar="DIR", help="The folder to write.  [required]")
 @click.option("--target", metavar="CPU", help=f"{', '.join(CPUS)}; by default portable.")
 @click.option("--board", metavar="BOARD", help="A board or its TOML file: sets the CPU and the memory limits.")
 @click.option(
@@ -51,14 +52,19 @@ def _bytes(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option("--constant-time", is_flag=True, help="Skip no work, so that the time does not depend on the input.")
 @click.option("--ram-limit", metavar="BYTES", callback=_bytes, help="The most RAM to use, such as 6000 or 8K.")
 @click.option("--flash-limit", metavar="BYTES", callback=_bytes, help="The most flash to use.")
+@model_options
 @model_data_options
 @common.json_option
 def command(as_json: bool, **arguments: Any) -> None:
     """Quantise a model and write it as C."""
+    if arguments["folder"] is None:  # then --output is the long form of -o, as it is for the other commands
+        if len(arguments["outputs"]) != 1:
+            raise click.UsageError("Missing option '-o': the folder to write.")
+        arguments["folder"] = arguments.pop("outputs")[0]
     exported = export_model(**arguments)
     for path in exported.kept:
         common.note(f"left {path} as it is, since it was changed after it was exported")
-    if exported.quality and exported.quality.coarse_outputs:
+    if exported.quality and any(each.coarse_outputs for each in exported.quality.by_output):
         common.note("some outputs vary by only a few steps: that suits scores, but measurements need float32")
     if as_json:
         common.print_json(exported)
@@ -85,7 +91,11 @@ def print_export(exported: Exported) -> None:
             "buffers": f"{exported.input_bytes:,} B in and {exported.output_bytes:,} B out, held by the caller",
             "outputs": ", ".join(f"{low:.6g} to {high:.6g}" for low, high in exported.output_ranges) or None,
             "MACs": exported.macs,
-            **(_quality_facts(exported.quality, exported) if exported.quality else {}),
+            **{
+                title if quality.output is None else f"{title} of {quality.output}": text
+                for quality in (exported.quality.by_output if exported.quality else ())
+                for title, text in _quality_facts(quality, exported).items()
+            },
         }
     )
 
@@ -96,7 +106,7 @@ def _quality_facts(quality: Quality, exported: Exported) -> dict[str, str]:
         scored = f"{score.samples:,} validation samples" if quality.held_out else f"{samples}, not a held-out test"
         figures = f"{quality.accuracy_before:.2%} as float32, {score.accuracy:.2%} as {exported.precision},"
         facts["accuracy"] = f"{figures if exported.layer_errors else f'{score.accuracy:.2%}'} on {scored}"
-        facts["accuracy"] += f" ({score.context})" if quality.held_out else ""
+        facts["accuracy"] += f" ({score.context})"
     if not exported.layer_errors:
         return facts
     if quality.changed is not None:

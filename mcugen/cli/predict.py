@@ -1,12 +1,15 @@
 """mcugen predict"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from mcugen.api.predict import predict
+from mcugen.api.load import load_model
+from mcugen.api.predict import Predicted, predict
 from mcugen.cli import common
 from mcugen.cli.data_options import model_data_options
+from mcugen.cli.model_options import model_options
 from mcugen.data import DataOptions
 from mcugen.text import printable
 
@@ -15,11 +18,14 @@ from mcugen.text import printable
 @click.argument("model", type=common.PATH)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--outputs", "show_outputs", is_flag=True, help="Print the model's outputs after each class.")
+@model_options
 @model_data_options
 @common.json_option
-def command(model: Path, files: tuple[str, ...], show_outputs: bool, data_options: DataOptions, as_json: bool) -> None:
+def command(
+    model: Path, files: tuple[str, ...], show_outputs: bool, data_options: DataOptions, as_json: bool, **edges: Any
+) -> None:
     """Run a model on images, tables, .npy or .npz files, or folders of them."""
-    result = predict(model, *files, options=data_options)
+    result = predict(load_model(model, **edges), *files, options=data_options)
     for note in result.notes:
         common.note(note)
     if as_json:
@@ -27,8 +33,13 @@ def command(model: Path, files: tuple[str, ...], show_outputs: bool, data_option
         return
     lines = []
     for index, source in enumerate(result.sources):
-        words = [result.classes[index]] if result.classes else []
-        if show_outputs or not result.classes:
-            words += [f"{value:.7g}" for value in result.outputs[index].tolist()]
-        lines.append(printable(f"{source}: {' '.join(words)}"))
+        texts = [_text(each, index, show_outputs, named=bool(result.further)) for each in result.by_output]
+        lines.append(printable(f"{source}: {'; '.join(texts)}"))
     click.echo("\n".join(lines))
+
+
+def _text(found: Predicted, index: int, show_outputs: bool, *, named: bool) -> str:
+    words = [f"{found.output} ="] * named + ([found.classes[index]] if found.classes else [])
+    if show_outputs or not found.classes:
+        words += [f"{value:.7g}" for value in found.outputs[index].tolist()]
+    return " ".join(words)

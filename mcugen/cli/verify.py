@@ -24,7 +24,7 @@ def print_verification(result: Verification) -> None:
     if result.score:
         say(f"Accuracy: {result.score}.")
     if result.float_score:
-        say(f"The float model scores {result.float_score.accuracy:.2%}.")
+        say(f"The float model scores {result.float_score.accuracy:.2%} ({result.float_score.margin}).")
     if result.mae is not None:
         say(f"Mean error: {result.mae:.4g}. The float model's is {result.float_mae:.4g}.")
     for line in result.notes:

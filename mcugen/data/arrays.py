@@ -5,7 +5,7 @@ import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -22,7 +22,7 @@ from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Array
 
 IN_MEMORY = "the data"  # what messages call samples that have no file
-_SUFFIXES = {"all": "", "train": "_train", "validation": "_val", "test": "_test"}
+SUFFIXES = {"all": "", "train": "_train", "validation": "_val", "test": "_test"}
 _DAMAGE = (ValueError, EOFError, SyntaxError, RuntimeError, TypeError, OverflowError, tokenize.TokenError, zlib.error)
 
 
@@ -48,29 +48,41 @@ def _read_array(stream: IO[bytes], size: int, what: str) -> Array:
     return npy.read_array(stream, allow_pickle=False)
 
 
+class Archive(Mapping[str, Array]):
+    """An .npz file. An array is read only when it is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        with _opened(path) as stream, zipfile.ZipFile(stream) as archive:
+            self._path, self._members = path, {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._members
+
+    def __getitem__(self, name: str) -> Array:
+        member = self._members[name]
+        with _opened(self._path) as stream, zipfile.ZipFile(stream) as archive, archive.open(member) as packed:
+            return _read_array(packed, member.file_size, f"array {name} of {self._path}")
+
+
 def npz_parts(path: Path) -> list[str]:
-    with _opened(path) as stream, zipfile.ZipFile(stream) as archive:
-        names = [name.removesuffix(".npy") for name in archive.namelist()]
-    if parts := [part for part, suffix in _SUFFIXES.items() if "x" + suffix in map(str.lower, names)]:
+    names = list(Archive(path))
+    if parts := [part for part, suffix in SUFFIXES.items() if "x" + suffix in map(str.lower, names)]:
         return parts
     raise McugenError(f"{path} has no array x or x_train, only {listing(names)}: save it by np.savez(file, x=…, y=…)")
 
 
 def read_npz(path: Path, part: str, request: Request) -> Pool:
-    with _opened(path) as stream, zipfile.ZipFile(stream) as archive:
-        members = {member.filename.lower().removesuffix(".npy"): member for member in archive.infolist()}
-
-        def read(name: str) -> Array | None:
-            if name not in members:
-                return None
-            with archive.open(members[name]) as packed:
-                return _read_array(packed, members[name].file_size, f"array {name} of {path}")
-
-        x, y = read("x" + _SUFFIXES[part]), None if request.labels == "unread" else read("y" + _SUFFIXES[part])
-        classes = read("classes")
-    assert x is not None
-    pool = array_pool(path, x, y, request)
-    return pool if classes is None else with_classes(pool, [_text(name) for name in classes.ravel().tolist()])
+    archive = Archive(path)
+    names = {name.lower(): name for name in archive}
+    x, y = names["x" + SUFFIXES[part]], None if request.labels == "unread" else names.get("y" + SUFFIXES[part])
+    pool = array_pool(path, archive[x], archive[y] if y else None, request)
+    return with_classes(pool, texts(archive[names["classes"]])) if "classes" in names else pool
 
 
 def read_npy(path: Path, request: Request) -> Pool:
@@ -79,8 +91,8 @@ def read_npy(path: Path, request: Request) -> Pool:
     return array_pool(path, x, None, request)
 
 
-def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+def texts(values: Array) -> list[str]:
+    return [each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in values.ravel().tolist()]
 
 
 def with_classes(pool: Pool, classes: Sequence[str]) -> Pool:
@@ -106,9 +118,10 @@ def samples_pool(samples: Samples, request: Request, classes: Sequence[str] = ()
 def array_pool(path: Path | str, x: Array, y: Array | None, request: Request) -> Pool:
     if x.dtype.kind not in "biuf" or not x.ndim or not x.size:
         raise McugenError(f"{path} holds no samples: x must be an array of numbers, a sample to a row")
+    saved_as = x.dtype.name
     if x.dtype not in (np.uint8, np.int8):
         x = _finite(path, "x", x)
-    pool = Pool(x=x, kind="arrays", origin=lambda index: f"{path}, sample {index}")
+    pool = Pool(x=x, kind="arrays", saved_as=saved_as, origin=lambda index: f"{path}, sample {index}")
     if y is None or request.labels == "unread":
         return pool
     if not y.ndim or len(y) != len(x) or not y.size:
@@ -126,7 +139,7 @@ def array_pool(path: Path | str, x: Array, y: Array | None, request: Request) ->
     elif request.task == "regression" or y.shape[1] > 1:
         raise McugenError(f"the labels of {path} are text: they must be one class for each sample")
     values, inverse = np.unique(y.ravel(), return_inverse=True)
-    indices, names = encode([_text(value) for value in values.tolist()])
+    indices, names = encode(texts(values))
     return replace(pool, y=indices[inverse], names=names)
 
 

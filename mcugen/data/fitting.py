@@ -3,8 +3,9 @@
 import base64
 import binascii
 import contextlib
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,6 +15,7 @@ from mcugen.data import digests
 from mcugen.data.arrays import samples_pool
 from mcugen.data.dataset import DataOptions
 from mcugen.data.labels import as_number, listing, match_classes
+from mcugen.data.numbered import Data, Numbered, numbered_arrays
 from mcugen.data.pool import Pool
 from mcugen.data.request import Request
 from mcugen.data.sources import Reader, find_parts
@@ -22,9 +24,10 @@ from mcugen.files import PathLike
 from mcugen.ir.model import Model, Samples
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.reading import Reading
-from mcugen.ir.tensor import Shape, shape_text
+from mcugen.ir.tensor import Shape, join_rows, shape_text
 
 Part = Literal["test", "calibration", "all"]
+Labels = Literal["needed", "wanted", "unread"]
 USUAL_RANGES = ((0, 1), (-1, 1), (0, 255))  # of pixels
 _ORDER = {
     "test": ("test", "all", "validation", "train"),
@@ -40,60 +43,102 @@ class Fitted:
     notes: tuple[str, ...]
 
 
-def load_samples(
-    source: PathLike | Samples, model: Model, part: Part = "test", options: DataOptions | None = None
-) -> Samples:
+def load_samples(source: Data, model: Model, part: Part = "test", options: DataOptions | None = None) -> Samples:
     """Samples in the model's natural units; y is None unless there are labels that suit the model.
 
     `test` is the source's test part, or else all of it, less the samples that the model was trained on.
     `calibration` is never a test part, and `all` includes the rows that were trained on.
     """
     samples = fit_source(source, model, part, options).samples
-    unknown_task = model.task is None and samples.y is not None and samples.y.ndim > 1
-    return Samples(samples.x) if unknown_task else samples
+    first, *further = (
+        None if head.task is None and y is not None and y.ndim > 1 else y
+        for y, head in zip(samples.labels, model.heads, strict=False)
+    )
+    return Samples(samples.x, first, tuple(further))
 
 
 def fit_source(
-    source: PathLike | Samples,
+    source: Data,
     model: Model,
     part: Part,
     options: DataOptions | None = None,
-    labels: Literal["needed", "wanted", "unread"] = "wanted",
+    labels: Labels = "wanted",
     reframe: bool = False,
 ) -> Fitted:
     """Without `reframe`, image files are only resized, as the training images were: a device gets these bytes."""
-    if model.task is None and model.classifies and model.graph.size(model.graph.output) == 1:
-        with contextlib.suppress(McugenError):  # one sigmoid output is a measure only if the labels are not two classes
-            return fit_source(source, model.with_head(task="classification"), part, options, labels, reframe)
-    shape = model.graph.input_shape
-    request = Request.of(options, model.reading)
-    is_measure = model.graph.size(model.graph.output) == 1 or len(request.label) > 1
-    task = model.task or ("regression" if is_measure else request.task)
-    channels_last = (*shape[1:], shape[0]) if model.channels_first else shape
-    request = replace(request, task=task, labels=labels, shape=channels_last, classes=model.classes, reframe=reframe)
+    fit = functools.partial(_fit, part=part, options=options, reframe=reframe, is_file=not isinstance(source, Samples))
+    if numbered := numbered_arrays(source, model.graph, _ORDER[part]):
+        return _fit_each(numbered, model, fit, labels)
+    assert not isinstance(source, Mapping)
     if isinstance(source, Samples):
-        pool = samples_pool(source, request, class_names(model))
-    else:
-        parts = find_parts(source)
-        pool = first_part(parts, _ORDER[part], source)(request)
-        if part == "test" and not {"test", "all"} & parts.keys():
-            pool = replace(pool, notes=(*pool.notes, f"{source} has no test part: using its training data"))
+        return fit(lambda request: samples_pool(source, request, class_names(model)), model, labels=labels)
+    parts = find_parts(source)
+    fitted = fit(first_part(parts, _ORDER[part], source), model, labels=labels)
+    if part == "test" and not {"test", "all"} & parts.keys():
+        return replace(fitted, notes=(f"{source} has no test part: using its training data", *fitted.notes))
+    return fitted
+
+
+def _fit_each(numbered: Numbered, model: Model, fit: Callable[..., Fitted], labels: Labels) -> Fitted:
+    """Each input is fitted by itself, and each output's labels beside the first input."""
+    if labels == "needed" and all(y is None for y in numbered.y):
+        raise McugenError(f"{numbered.source} has no labels y0, y1, …: use `mcugen predict` for unlabelled data")
+    inputs = [
+        fit(functools.partial(numbered.pool, index, None, classes=()), model, index=index, labels="unread")
+        for index in range(len(numbered.x))
+    ]
+    first, *further = (
+        None
+        if labels == "unread" or numbered.y[at] is None
+        else fit(functools.partial(numbered.pool, 0, at, classes=class_names(alone)), alone, labels=labels).samples.y
+        for at, alone in enumerate(model.by_output())
+    )
+    samples = Samples(join_rows([each.samples.x for each in inputs]), first, tuple(further))
+    notes = tuple(dict.fromkeys(note for each in inputs for note in each.notes))
+    return Fitted(samples, lambda index: inputs[0].origin(index).removeprefix("x0 of "), notes)
+
+
+def _fit(
+    read: Reader,
+    model: Model,
+    *,
+    part: Part,
+    options: DataOptions | None,
+    labels: Labels,
+    reframe: bool,
+    is_file: bool,
+    index: int = 0,
+) -> Fitted:
+    """For the input of this index, and the first output."""
+    is_one_value = model.graph.output_tensors[0].size == 1
+    if model.task is None and model.classifies and is_one_value:
+        with contextlib.suppress(McugenError):  # one sigmoid output is a measure only if the labels are not two classes
+            sure = model.with_head(task="classification")
+            return _fit(
+                read, sure, part=part, options=options, labels=labels, reframe=reframe, is_file=is_file, index=index
+            )
+    shape, source = model.graph.inputs[index].shape, model.sources[index]
+    request = Request.of(options, source.reading)
+    task = model.task or ("regression" if is_one_value or len(request.label) > 1 else request.task)
+    channels_last = (*shape[1:], shape[0]) if source.channels_first else shape
+    request = replace(request, task=task, labels=labels, shape=channels_last, classes=model.classes, reframe=reframe)
+    pool = read(request)
     has_planes = pool.kind == "pictures" and len(shape) == 3 and shape[0] == 3 < shape[2]  # red, green and blue
-    x, notes = _natural(pool, fit_shape(pool, shape, model.channels_first or has_planes), model, request)
+    x, notes = _natural(pool, fit_shape(pool, shape, source.channels_first or has_planes), model, index, request)
     pool = replace(pool, x=x, notes=pool.notes + notes)
     samples = Samples(x, _labels(pool, model, strict=part != "calibration"))
     if labels == "needed" and samples.y is None:
         raise McugenError(f"{pool.origin(0)} has no label: use `mcugen predict` for unlabelled data")
-    kept, notes = _kept(pool, model.reading, part)
+    kept, notes = _kept(pool, source.reading, part)
     if not len(kept):
-        if labels == "needed" and not isinstance(source, Samples):  # whoever passes `dataset.train` means it
+        if labels == "needed" and is_file:  # whoever passes `dataset.train` means it
             raise McugenError(
                 f"the model was trained on every sample of {pool.origin(0)} onwards, so a score would be too good: "
                 "give other data, or score these anyway with `mcugen eval --all`"
             )
         kept, notes = np.arange(len(x)), ("training or validation used every one of these samples",)
     chosen = samples if len(kept) == len(x) else samples.take(kept)
-    return Fitted(chosen, lambda index: pool.origin(kept[index]), pool.notes + notes)
+    return Fitted(chosen, lambda place: pool.origin(kept[place]), pool.notes + notes)
 
 
 def _kept(pool: Pool, reading: Reading, part: Part) -> tuple[Array, tuple[str, ...]]:
@@ -154,15 +199,15 @@ def fit_shape(pool: Pool, shape: Shape, channels_first: bool) -> Array:
     )
 
 
-def _natural(pool: Pool, x: Array, model: Model, request: Request) -> tuple[Array, tuple[str, ...]]:
+def _natural(pool: Pool, x: Array, model: Model, index: int, request: Request) -> tuple[Array, tuple[str, ...]]:
     """The values in the units that the graph takes, and a note of any scaling that was inferred."""
-    if model.takes_bytes:
-        span = model.reading.pixel_range  # of an imported model, whose export has that scaling inside
+    if (source := model.sources[index]).takes_bytes:
+        span = source.reading.pixel_range  # of an imported model, whose export has that scaling inside
         if span and x.dtype.kind == "f" and min(span) <= x.min() and x.max() <= max(span):
             return np.rint((x - span[0]) * (255 / (span[1] - span[0]))).astype(np.uint8), ()
         return x if x.dtype == np.uint8 else _unscaled_pixels(pool, x), ()
-    quant = None if model.training else model.graph.input_quant  # an imported model's own
-    if quant and pool.kind == "arrays" and x.dtype == quant.dtype:
+    quant = None if model.training else model.graph.inputs[index].quant  # an imported model's own
+    if quant and pool.saved_as == quant.dtype and (source.quantized or x.itemsize == 1):
         return quant.dequantize(x), ()  # already quantised
     saved_shape = pool.x.shape[1:] if len(x) > 1 else pool.x.shape  # a lone sample may lack the batch axis
     is_picture = pool.kind == "pictures" or sum(side >= 8 for side in saved_shape) > 1
@@ -214,7 +259,7 @@ def class_indices(pool: Pool, classes: Sequence[str]) -> Array:
 
 def _labels(pool: Pool, model: Model, strict: bool) -> Array | None:
     """Labels that do not suit the model are an error if `strict`, and are otherwise dropped."""
-    outputs = model.graph.size(model.graph.output)
+    outputs = model.graph.output_tensors[0].size
     try:
         if pool.y is None:
             return None

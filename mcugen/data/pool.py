@@ -15,6 +15,7 @@ from mcugen.ir.reading import Reading
 class Pool:
     x: Array
     kind: Literal["pictures", "table", "arrays"]  # the first two are channels last; arrays are as they were saved
+    saved_as: str = ""  # the type that arrays had
     y: Array | None = None  # indices into `names`, or float32 targets of shape (samples, targets)
     names: tuple[str, ...] = ()
     numbered: bool = False  # the source gave indices, so the order of `names` is its own

@@ -253,7 +253,7 @@ class Builder:
     def model(self, graph: Graph, takes_bytes: Sequence[bool]) -> Model:
         """With what the graph says about its use: an output that ends in a softmax is a classifier's."""
         sources = tuple(
-            Source(takes_bytes=plain, channels_first=self._channels_first.get(source.name, False))
+            Source(plain, self._channels_first.get(source.name, False), quantized=source.quant is not None)
             for source, plain in zip(graph.inputs, takes_bytes, strict=True)
         )
         softmaxes = (any(isinstance(op, Softmax) for op in graph.tail(output.tensor)) for output in graph.outputs)

@@ -9,6 +9,14 @@ from mcugen.ir.model import Head, Model, Samples
 from mcugen.ir.tensor import Shape, shape_text
 
 NAMES_SHOWN = 8
+TRIAL_SIZE = 64  # for an open size: small, and fit to be halved again and again
+
+
+class OpenSizes(McugenError):
+    def __init__(self, causes: Mapping[str, str], trial: "Edges") -> None:
+        """`causes` are by input. `trial` has made-up sizes in the open places."""
+        super().__init__("; ".join(causes.values()))
+        self.causes, self.trial = causes, trial
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,8 @@ class Edges:
             )
         shapes = [_fixed(name, shape, given.get(name)) for name, shape in declared.items()]
         if loose := [(name, shape) for name, shape in zip(declared, shapes, strict=True) if -1 in shape]:
-            raise McugenError("; ".join(_not_fixed(name, shape) for name, shape in loose))
+            given |= {name: tuple(TRIAL_SIZE if size < 0 else size for size in shape) for name, shape in loose}
+            raise OpenSizes({name: _not_fixed(name, shape) for name, shape in loose}, Edges(given, self.outputs))
         return shapes
 
     def chosen_outputs(self, outputs: Sequence[str], tensors: Collection[str]) -> list[str]:
@@ -56,10 +65,25 @@ class Edges:
         samples = model.calibration
         if samples and outputs[0] is not graph.outputs[0]:  # the labels are the first output's
             samples = Samples(samples.x)
-        return Model(graph.with_nodes(graph.nodes, outputs), model.sources, heads, samples)
+        return Model(graph.with_nodes(graph.nodes, outputs), model.sources, heads, samples and samples.of_output(0))
 
 
 AS_IN_FILE = Edges()
+
+
+def with_classes(model: Model, classes: Sequence[str]) -> Model:
+    """With these names for the first output's classes."""
+    if not classes:
+        return model
+    names = tuple(classes.split(",") if isinstance(classes, str) else map(str, classes))
+    if model.task == "regression":
+        raise UsageError("this model's task is regression: leave out --classes")
+    if len(names) != model.class_count or len(set(names)) < len(names) or not all(names):
+        output = model.graph.outputs[0].name
+        raise UsageError(
+            f"--classes must give {model.class_count:,} different names for {output!r}, not {listed(names)}"
+        )
+    return model.with_head(task="classification", classes=names)
 
 
 def _fixed(name: str, declared: Shape | None, given: Shape | None) -> Shape:

@@ -2,12 +2,13 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from mcugen.errors import McugenError
 from mcugen.importers.builder import SamplesMix, TooLarge
-from mcugen.importers.edges import listed
+from mcugen.importers.edges import Edges, OpenSizes, listed
 from mcugen.ir.model import Model
 from mcugen.ir.tensor import Shape
 
@@ -18,43 +19,118 @@ REMEDIES = {
     "^(ArgMax|ARG_MAX)$": "export the scores, and call nerve_classify",
     "^com.microsoft": "import the model as it was before ONNX Runtime optimised it",
 }
+# Converters break these layers into many operators, but leave the layer's name in theirs.
+LAYER_KINDS = {
+    "conv_?lstm": "convolutional LSTM",
+    "lstm": "LSTM",
+    "gru": "GRU",
+    "rnn": "RNN",
+    "bidirectional": "bidirectional recurrent",
+    "attention|attn": "attention",
+    "(layer|group|instance)_?norm(alization)?": "normalisation",
+    "embedding": "embedding",
+    "nms|non_?max_?suppression": "non-maximum suppression",
+}
+UNSUPPORTED = "this operator is not supported"
+
+
+@dataclass(frozen=True)
+class FileLayer:
+    """One of a file's operators."""
+
+    name: str
+    kind: str
+    shape: Shape = ()  # of its result, as the file sees it, if that is known
+    cause: str | None = None  # why it cannot be exported
+
+
+class Refused(McugenError):
+    """A file that can be read, but not exported. `layers` are all of its operators, in running order."""
+
+    def __init__(self, message: str, layers: Sequence[FileLayer] = ()) -> None:
+        super().__init__(message)
+        self.layers = tuple(layers)
 
 
 class Refusals:
     def __init__(self) -> None:
-        self._places: dict[str, list[str]] = {}
+        self._met: list[tuple[str, str, Callable[[], Shape], str | None]] = []
+        self._general: list[str] = []
+        self._any = False
 
-    def add(self, cause: str, node: str | None = None) -> None:
-        self._places.setdefault(cause, []).extend([] if node is None else [node])
+    def add(self, cause: str) -> None:
+        """A cause that lies in no one node."""
+        self._general.append(cause)
+        self._any = True
 
     def __bool__(self) -> bool:
-        return bool(self._places)
+        return self._any
 
     @contextmanager
-    def of(self, node: str, operator: str) -> Iterator[None]:
-        """Note what goes wrong with one node, and carry on."""
-        kind = operator if operator.isprintable() else ascii(operator)
+    def of(self, node: str, operator: str, shape: Callable[[], Shape] = tuple) -> Iterator[None]:
+        """Note what goes wrong with one node, and carry on. `shape` is asked for its result's, if any node fails."""
+        cause = None
         try:
             yield
         except TooLarge:
             raise
         except McugenError as error:
-            self.add(f"{kind}: {error}", node)
+            cause = str(error)
         except DAMAGE:
-            self.add(f"{kind}: its inputs and attributes do not fit each other", node)
+            cause = "its inputs and attributes do not fit each other"
+        self._met.append((node, operator if operator.isprintable() else ascii(operator), shape, cause))
+        self._any |= cause is not None
 
     def check(self) -> None:
-        if self._places:
-            raise McugenError("; ".join(cause + _at(nodes) for cause, nodes in self._places.items()))
+        if self:
+            layers = [FileLayer(name, kind, shape(), cause) for name, kind, shape, cause in self._met]
+            raise _refused(layers, self._general)
+
+
+def _refused(layers: Sequence[FileLayer], general: Sequence[str]) -> Refused:
+    places, wholes = dict[str, list[str]](), dict[str, list[str]]()
+    for layer in layers:
+        if layer.cause:
+            places.setdefault(f"{layer.kind}: {layer.cause}", []).append(layer.name)
+            if whole := _whole_layer(layer.name):
+                wholes.setdefault(whole[0], []).append(whole[1])
+    causes = [f"{cause} (node{'s' * (len(nodes) > 1)} {listed(nodes)})" for cause, nodes in places.items()]
+    named = [f"its {kind} layer {listed(list(dict.fromkeys(names)))}" for kind, names in wholes.items()]
+    lead = f"{' and '.join(named)} cannot be exported: " if named else ""
+    return Refused(lead + "; ".join([*causes, *general]), layers)
+
+
+def _whole_layer(node: str) -> tuple[str, str] | None:
+    """The kind and name of the layer that a node is a piece of. Keras starts a node's name with the model's."""
+    for scope in node.partition(";")[0].split("/")[1:-1]:
+        for pattern, kind in LAYER_KINDS.items():
+            if re.search(f"(?i)(?<![a-z])({pattern})(?![a-z])", scope):
+                return kind, scope
+    return None
 
 
 def unsupported(operator: str) -> McugenError:
     remedies = [remedy for pattern, remedy in REMEDIES.items() if re.search(pattern, operator)]
-    return McugenError(": ".join(["this operator is not supported", *remedies[:1]]))
+    return McugenError(": ".join([UNSUPPORTED, *remedies[:1]]))
 
 
-def _at(nodes: list[str]) -> str:
-    return f" (node{'s' * (len(nodes) > 1)} {listed(nodes)})" if nodes else ""
+def with_every_cause(read: Callable[[Edges], Model], edges: Edges) -> Model:
+    """Where sizes are left open, a trial with made-up ones finds the operators that would be refused next."""
+    try:
+        return read(edges)
+    except OpenSizes as error:
+        layers = [FileLayer(name, "input", cause=cause) for name, cause in error.causes.items()]
+        try:
+            layers += [FileLayer(node.name, node.op.kind) for node in read(error.trial).graph.nodes]
+        except Refused as trial:  # any other cause may be the made-up sizes' fault
+            causes = (
+                each.cause if each.cause and each.cause.startswith(UNSUPPORTED) else None for each in trial.layers
+            )
+            layers += [FileLayer(each.name, each.kind, (), why) for each, why in zip(trial.layers, causes, strict=True)]
+        except McugenError:
+            pass
+        message = str(_refused(layers[len(error.causes) :], [str(error)]))
+        raise Refused(message, layers) from error
 
 
 def one_sample_if_possible(

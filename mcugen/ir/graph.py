@@ -6,7 +6,7 @@ Nothing here knows a CPU.
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from mcugen.ir.op import Op
 from mcugen.ir.tensor import Shape, Tensor, row_shape, shape_text
 
 INPUT, OUTPUT = "input", "output"  # what `Graph.chain` calls its two ends
-_Edge = TypeVar("_Edge")
 
 
 class Result(NamedTuple):
@@ -199,30 +198,14 @@ class Graph:
         return row_shape(self.output_tensors)
 
     @property
-    def input(self) -> Input:
-        """For work that needs a model with one input."""
-        return _only(self.inputs, "input")
-
-    @property
     def output(self) -> str:
-        """The output's tensor, for work that needs a model with one output."""
-        return _only(self.outputs, "output").tensor
+        """The output's tensor, for work that needs a model with one output, such as training."""
+        return _only(self.outputs).tensor
 
     @property
     def scores(self) -> str:
-        return self.scores_of(self.output)
-
-    @property
-    def input_quant(self) -> Quant | None:
-        return self.input.quant
-
-    @property
-    def input_scaling(self) -> InputScaling | None:
-        return self.input.scaling
-
-    @property
-    def output_scaling(self) -> OutputScaling | None:
-        return _only(self.outputs, "output").scaling
+        """The tensor that decides the first output's class, as `nerve_classify` gives it."""
+        return self.scores_of(self.outputs[0].tensor)
 
     def scores_of(self, name: str) -> str:
         """The tensor that decides an output's class: the one before any final tanh, softmax or the like."""
@@ -278,10 +261,10 @@ class Graph:
     def ending_with(self, nodes: Iterable[Node]) -> Self:
         """As `with_nodes`, where the last node gives the one output."""
         nodes = tuple(nodes)
-        return self.with_nodes(nodes, [replace(_only(self.outputs, "output"), tensor=nodes[-1].name)])
+        return self.with_nodes(nodes, [replace(_only(self.outputs), tensor=nodes[-1].name)])
 
 
-def _only(edges: Sequence[_Edge], what: str) -> _Edge:
-    if len(edges) > 1:
-        raise McugenError(f"this needs a model with one {what}, but this one has {len(edges)}")
-    return edges[0]
+def _only(outputs: Sequence[Output]) -> Output:
+    if len(outputs) > 1:
+        raise McugenError(f"this needs a model with one output, but this one has {len(outputs)}")
+    return outputs[0]

@@ -26,12 +26,20 @@ class Samples:
     def __len__(self) -> int:
         return len(self.x)
 
+    @property
+    def labels(self) -> tuple[Array | None, ...]:
+        return self.y, *self.further_y
+
+    @property
+    def is_labelled(self) -> bool:
+        return any(y is not None for y in self.labels)
+
     def take(self, index: Array | slice) -> "Samples":
-        first, *further = (None if y is None else y[index] for y in (self.y, *self.further_y))
+        first, *further = (None if y is None else y[index] for y in self.labels)
         return Samples(self.x[index], first, tuple(further))
 
     def of_output(self, output: int) -> "Samples":
-        return Samples(self.x, (self.y, *self.further_y)[output] if output <= len(self.further_y) else None)
+        return Samples(self.x, self.labels[output] if output <= len(self.further_y) else None)
 
     def spread(self, most: int) -> "Samples":
         """At most so many, in their order, from all over the set; the same ones each time."""
@@ -45,6 +53,7 @@ class Source:
     takes_bytes: bool = False  # natural values are 0 to 255, and an integer export takes them as they are
     channels_first: bool = False  # it is (channels, height, width) or (channels, length)
     reading: Reading = field(default_factory=Reading)  # how files become samples (columns, windows)
+    quantized: bool = False  # its file gave it integers, so arrays of that type are taken to be those
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,7 @@ class Reference:
         if self._is_exact(name):
             return np.asarray(found != interpreter.classes(graph, self.rows(name)))
         scores = self.rows(name).astype(np.float64)
-        if scaling := graph.output_scaling:
+        if scaling := graph.outputs[0].scaling:
             scores = interpreter.dequantize(graph, name, self.rows(name)) / scaling.scales.max()
         elif quant := graph.quants.get(name):
             scores -= quant.zero_point

@@ -224,7 +224,7 @@ def test_samples_decide_whether_zeros_are_skipped():
 
 def test_low_bit_weights_stay_packed():
     graph = Builder((256,), seed=8).dense(64, weights="2-bit").graph()
-    graph = Graph.chain(graph.input_shape, tuple(map(with_two_bits, graph.nodes)), graph.input_quant)
+    graph = Graph.chain(graph.input_shape, tuple(map(with_two_bits, graph.nodes)), graph.inputs[0].quant)
     assert all(compile_graph(graph, Options(cpu)).plan.constant_bytes < 256 * 64 // 3 for cpu in ("cortex-m4", "avr"))
 
 

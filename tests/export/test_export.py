@@ -256,7 +256,7 @@ def test_an_imported_float_model_is_calibrated_from_a_file(cli, folder):
     assert cli("export", model, "-o", folder, "--calibrate", data).exit_code == 0
     graph, known = read_export(folder).model.graph, np.load(data)
     classes = interpreter.run(graph, interpreter.quantize_input(graph, known["x"]))[1]
-    assert (graph.precision, graph.input_scaling.mean.shape) == ("int8", (13,))
+    assert (graph.precision, graph.inputs[0].scaling.mean.shape) == ("int8", (13,))
     np.testing.assert_array_equal(classes, known["y"].argmax(axis=1))
 
 

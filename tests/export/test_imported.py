@@ -39,7 +39,7 @@ def test_one_output_is_two_classes(random, folder, form, precision):
 def test_a_keras_model_with_one_sigmoid_output(random, folder):
     needs.package("tflite")
     model = load_model(needs.shared("zoo/keras_binary_sigmoid_int8.tflite"))
-    x = model.graph.input_quant.dequantize(random.integers(-128, 128, (300, 10)))
+    x = model.graph.inputs[0].quant.dequantize(random.integers(-128, 128, (300, 10)))
     assert_two_classes(model, folder, x, (predict(model, x).outputs.ravel() > 0.5).astype(int))
 
 
@@ -72,7 +72,7 @@ def test_a_model_calibrated_on_images_takes_plain_pixels(random, folder, picture
     pixels = np.moveaxis(pixels, -1, 1) if channels_first else pixels
     export_model(model, folder, calibrate=files, data_options=DataOptions(pixel_range=(black, white)))
     graph = read_export(folder).model.graph
-    assert (graph.input_quant, graph.input_scaling) == (Quant("uint8", 1, 0), None)
+    assert (graph.inputs[0].quant, graph.inputs[0].scaling) == (Quant("uint8", 1, 0), None)
     assert [node.op.kind for node in graph.nodes].count("conv") == 2
     scaled = (black + pixels / 255 * (white - black)).astype(np.float32)
     expected = predict(model, scaled).outputs

@@ -49,7 +49,7 @@ def test_scales_and_clamps_are_kept(dtype, options, tmp_path):
     net.rounded(0.21, dtype(lowest + 100))
     graph = compare(net, tmp_path, 0.21)
     assert graph.precision == "int8"
-    assert (graph.input_quant.scale, graph.input_quant.zero_point) == (np.float32(0.023), -8)
+    assert (graph.inputs[0].quant.scale, graph.inputs[0].quant.zero_point) == (np.float32(0.023), -8)
     assert (graph.quants[graph.output].scale, graph.quants[graph.output].zero_point) == (np.float32(0.21), -28)
 
 

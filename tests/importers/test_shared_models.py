@@ -54,7 +54,7 @@ def test_random_inputs_give_tflite_micros_bytes_before_the_softmax_too(name):
     content = needs.shared(f"models/{name}.tflite").read_bytes()
     graph, last = mcugen.load_model(needs.shared(f"models/{name}.tflite")).graph, TfliteFile(content).operators[-1]
     noise = np.random.default_rng(0).normal(size=(6, *graph.input_shape)).T * [2, 8, 20, 40, 80, 200]
-    inputs = graph.input_quant.saturate(noise.T + graph.input_quant.zero_point)
+    inputs = graph.inputs[0].quant.saturate(noise.T + graph.inputs[0].quant.zero_point)
     places = {graph.output: None} | ({graph.scores: last.inputs[0]} if last.kind in ("SOFTMAX", "TANH") else {})
     for tensor, found in interpreter.tensors(graph, inputs, places).items():
         np.testing.assert_array_equal(found.ravel(), run_micro(content, inputs, places[tensor]).ravel())

@@ -29,7 +29,7 @@ def dense(source, outputs=5):
 def assert_micros_bytes(*operators):
     content = tflite_bytes(*operators)
     graph = read_tflite(content).graph
-    inputs = random_bytes(20, *graph.input_shape).astype(graph.input_quant.dtype)
+    inputs = random_bytes(20, *graph.input_shape).astype(graph.inputs[0].quant.dtype)
     found = interpreter.run(graph, inputs)[0].ravel()
     np.testing.assert_array_equal(found, run_micro(content, inputs).ravel(), strict=True)
     return graph

@@ -26,7 +26,8 @@ def full_model(precision="int8"):
     graph = every_operator(precision)
     if precision != "float32":
         graph = replace(
-            graph, inputs=(replace(graph.input, scaling=InputScaling(np.float32([1, 0, -1]), np.float32([0.5, 1, 2]))),)
+            graph,
+            inputs=(replace(graph.inputs[0], scaling=InputScaling(np.float32([1, 0, -1]), np.float32([0.5, 1, 2]))),),
         )
     return Model.of(
         graph,

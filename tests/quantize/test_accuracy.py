@@ -147,7 +147,7 @@ def test_pixels_go_in_as_they_are(random):
     graph = chain((5, 5, 1), scale=scale, c=conv(random, 1, 3, SAME), relu=ops.Clip(), d=conv(random, 3, 2))
     pixels = random.integers(0, 256, (200, 5, 5, 1), np.uint8)
     integers = quantize(Model.of(graph, takes_bytes=True), pixels, "int8").graph
-    assert (integers.input_quant, integers.input_scaling) == (Quant("uint8", 1, 0), None)
+    assert (integers.inputs[0].quant, integers.inputs[0].scaling) == (Quant("uint8", 1, 0), None)
     assert {integers.quants[name].dtype for name in ("c", "relu", "d")} == {"int8"}
     assert error(graph, integers, pixels) < 0.03
 
@@ -161,7 +161,7 @@ def test_a_table_goes_in_in_its_own_units(random, has_scaler):
     rows = (floats(random, 300, 4) * spread + mean).astype(np.float32)
     integers = quantize(Model(graph), rows, "int8").graph
     assert list(integers.by_name) == ["layer"]
-    np.testing.assert_allclose((integers.input_scaling.mean - mean) / spread, 0, atol=1e-3 if has_scaler else 1)
+    np.testing.assert_allclose((integers.inputs[0].scaling.mean - mean) / spread, 0, atol=1e-3 if has_scaler else 1)
     assert error(graph, integers, rows) < 0.02
 
 

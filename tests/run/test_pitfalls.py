@@ -48,7 +48,7 @@ def test_two_models_share_a_program_and_a_workspace(tmp_path):
     objects = [compilers.build(["gcc"], [code.write(tmp_path)], tmp_path / f"{code.name}.o", ["-c"]) for code in codes]
     (tmp_path / "main.cpp").write_text(TWO_MODELS)
     program = compilers.build(["g++"], [tmp_path / "main.cpp", *objects], tmp_path / "both", WARNINGS)
-    zeros = [np.zeros((1, *code.graph.input_shape), code.graph.input_quant.dtype) for code in codes]
+    zeros = [np.zeros((1, *code.graph.input_shape), code.graph.inputs[0].quant.dtype) for code in codes]
     expected = [interpreter.run(code.graph, inputs)[0][0] for code, inputs in zip(codes, zeros, strict=True)]
     assert list(map(int, run_tool([program]).stdout.split())) == np.transpose(expected).ravel().tolist()
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +105,7 @@ class _Import:
             check_total("the file, with its functions written out,", count, FILE_NODES, "nodes")
             node = pending.pop()
             self.builder.start(node_label(node), map(self.known.get, node.input))
-            with self.refusals.of(self.builder.label, _kind(node)):
+            with self.refusals.of(self.builder.label, _kind(node), partial(self._shape, node)):
                 if body := self._body(node, f"{count}\0"):
                     pending += self._needed(body)
                     count += len(body)
@@ -112,6 +113,10 @@ class _Import:
                     self._convert(node)
                 continue
             self._stand_in(node)
+
+    def _shape(self, node: NodeProto) -> Shape:
+        found = self.known.get(next(iter(node.output), ""))
+        return found.shape if isinstance(found, Computed | Fixed) else ()
 
     def _needed(self, nodes: list[NodeProto]) -> list[NodeProto]:
         """The nodes that lead to the outputs, last first. An If may read anything before it."""

@@ -1,6 +1,7 @@
 """A .tflite file as a Model. Each tensor keeps its type, so integer layers give TFLite Micro's bytes."""
 
 from collections import Counter
+from functools import partial
 
 from mcugen.errors import McugenError
 from mcugen.importers.builder import Builder, Computed, Operand
@@ -69,13 +70,16 @@ class _Import:
     def model(self, operators: list[Operator], outputs: list[int]) -> Model:
         for operator in operators:
             label = self.file.tensors[operator.outputs[0]].name if operator.outputs else operator.kind
-            with self.refusals.of(label, operator.kind):
+            with self.refusals.of(label, operator.kind, partial(self._shape, operator)):
                 self._convert(operator, label)
         self.refusals.check()
         graph = self.builder.graph([(self.file.tensors[index].name, self._tensor(index)) for index in outputs])
         if any(isinstance(node.op, Dequantize) for node in graph.nodes):
             graph = run_passes(graph, [tabulate_floats])
         return self.builder.model(with_integer_edges(graph), self.takes_bytes)
+
+    def _shape(self, operator: Operator) -> Shape:
+        return self.file.tensors[operator.outputs[0]].shape if operator.outputs else ()
 
     def _tensor(self, index: int) -> Operand:
         if index not in self.tensors:
