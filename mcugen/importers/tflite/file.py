@@ -96,9 +96,9 @@ class Operator:
 
 
 class TfliteFile:
-    """The main subgraph. Damage raises one of refusals.DAMAGE."""
+    """One subgraph, by default the main one. Damage raises one of refusals.DAMAGE."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, subgraph: int = 0) -> None:
         if content[4:8] != b"TFL3":
             raise McugenError("it is not a TFLite file")
         self._content, self._model = content, tflite.Model.GetRootAs(content, 0)
@@ -111,12 +111,17 @@ class TfliteFile:
             self._model.Metadata(at).Name() == b"COMPRESSION_METADATA" for at in range(self._model.MetadataLength())
         ):
             raise McugenError("its weights are compressed for TFLite Micro: import the model as it was before that")
-        graph = self._model.Subgraphs(0)
+        if not 0 <= subgraph < self._model.SubgraphsLength():
+            raise IndexError
+        graph = self._model.Subgraphs(subgraph)
         limits.check("the graph", graph.OperatorsLength(), limits.GRAPH_NODES, "nodes")
         limits.check("the graph", graph.TensorsLength(), 4 * limits.GRAPH_NODES, "tensors")
         self.tensors = [self._tensor(graph.Tensors(index), index) for index in range(graph.TensorsLength())]
         self.operators = [self._operator(graph.Operators(index)) for index in range(graph.OperatorsLength())]
         self.inputs, self.outputs = self._indices(graph.InputsAsNumpy()), self._indices(graph.OutputsAsNumpy())
+
+    def subgraph(self, index: int) -> "TfliteFile":
+        return TfliteFile(self._content, index)
 
     def _indices(self, vector: Array | int, lowest: int = 0) -> list[int]:
         indices = _vector(vector)

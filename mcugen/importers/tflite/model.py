@@ -7,7 +7,7 @@ from mcugen.errors import McugenError
 from mcugen.importers.builder import Builder, Computed, Operand
 from mcugen.importers.edges import AS_IN_FILE, Edges
 from mcugen.importers.refusals import Refusals, one_sample_if_possible, unsupported
-from mcugen.importers.tflite import folding, moves
+from mcugen.importers.tflite import folding, variables, moves
 from mcugen.importers.tflite.dilation import with_dilations
 from mcugen.importers.tflite.file import Operator, TfliteFile
 from mcugen.importers.tflite.operators import HANDLERS as LAYERS
@@ -66,6 +66,7 @@ class _Import:
         self.builder = Builder(inputs, batch)
         self.tensors: dict[int, Operand] = dict(zip(shapes, self.builder.inputs, strict=True))
         self.takes_bytes = [info.dtype == "uint8" and not info.quant for info in sources]
+        self.variables = variables.Variables(file, self.builder)
 
     def model(self, operators: list[Operator], outputs: list[int]) -> Model:
         for operator in operators:
@@ -93,6 +94,11 @@ class _Import:
         return self.tensors[index]
 
     def _convert(self, operator: Operator, label: str) -> None:
+        if operator.kind in variables.KINDS:
+            self.builder.start(label, ())
+            results = self.variables.convert(operator, next(map(self._tensor, operator.inputs[1:]), None))
+            self.tensors.update(zip(operator.outputs, results, strict=False))
+            return
         if operator.kind not in (*HANDLERS, *folding.ARITHMETIC):
             raise unsupported(operator.kind)
         outputs = [self.file.tensors[index] for index in operator.outputs]
