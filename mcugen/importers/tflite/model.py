@@ -7,7 +7,7 @@ from mcugen.errors import McugenError
 from mcugen.importers.builder import Builder, Computed, Operand
 from mcugen.importers.edges import AS_IN_FILE, Edges
 from mcugen.importers.refusals import Refusals, one_sample_if_possible, unsupported
-from mcugen.importers.tflite import folding, variables, moves
+from mcugen.importers.tflite import folding, moves, variables
 from mcugen.importers.tflite.dilation import with_dilations
 from mcugen.importers.tflite.file import Operator, TfliteFile
 from mcugen.importers.tflite.operators import HANDLERS as LAYERS
