@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
+from mcugen.api.inference import infer
 from mcugen.data import DataOptions
 from mcugen.data.fitting import fit_source
 from mcugen.data.numbered import Data
@@ -14,7 +15,7 @@ from mcugen.files import PathLike
 from mcugen.ir import interpreter
 from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Array
-from mcugen.metrics import Score
+from mcugen.metrics import Score, score
 from mcugen.quantize.quality import compare, scores_lower
 from mcugen.runners.code import Code
 from mcugen.runners.emulators import emulated_cpu, open_emulator
@@ -107,6 +108,9 @@ def _judged(result: Verification, export: Export, labelled: Samples | None) -> V
     """Equal bytes are not enough. Where the C equals Python, the interpreter's results stand for the C's."""
     if labelled is None or not result.passed:
         return result
+    if not result.score and labelled.y is not None and labelled.y.ndim == 1:  # with several outputs, no classify
+        found = score(labelled.y, infer(export.model, labelled.x)[0].indices, export.model.class_count)
+        result = replace(result, score=found, accuracy=found.accuracy)
     if (original := export.float_model) is None:
         notes = ("this export keeps no float model to compare with: export it again",) * bool(export.layer_errors)
         return replace(result, notes=result.notes + notes)

@@ -18,7 +18,7 @@ def print_verification(result: Verification) -> None:
     }
     if result.tolerance:
         columns["largest error"] = [f"{check.largest_error:.2g}" for check in result.checks]
-    if result.accuracy is not None:
+    if any(check.accuracy is not None for check in result.checks):
         columns["accuracy"] = [None if check.accuracy is None else f"{check.accuracy:.2%}" for check in result.checks]
     print_table(list(columns), zip(*columns.values(), strict=True))
     if result.score:

@@ -204,7 +204,7 @@ class Graph:
 
     @property
     def scores(self) -> str:
-        """The tensor that decides the first output's class, as `nerve_classify` gives it."""
+        """The tensor that decides the first output's class."""
         return self.scores_of(self.outputs[0].tensor)
 
     def scores_of(self, name: str) -> str:
