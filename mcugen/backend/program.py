@@ -2,12 +2,15 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from mcugen.backend.kernels import abilities, candidates
+from mcugen.backend.lower.fuse import Stage
 from mcugen.backend.lower.prune import prune
+from mcugen.backend.lower.rings import RingRead, lower_with_rings
 from mcugen.backend.lower.stages import Lowered, lower
 from mcugen.backend.lower.time_as_rows import with_time_as_rows
 from mcugen.backend.lower.trim import trim
@@ -45,6 +48,12 @@ class Program:
         """The rows kept of each tensor that is not kept whole."""
         rings = (ring for pipeline in self.schedule for ring in pipeline.rings.items())
         return {storage: rows for storage, rows in rings if rows * storage.row_size < storage.size}
+
+    @property
+    def state_rings(self) -> dict[Storage, int]:
+        """The rows of the ring, for each tensor that is read from one."""
+        views = (view for step in self.steps for view in step.stage.inputs)
+        return {view.storage: place.ring.storage.size // view.row_size for view in views if (place := view.wraps)}
 
     @property
     def pipelines_to_scores(self) -> int:
@@ -106,12 +115,28 @@ def _saves_ram(plan: Plan, other: Plan) -> bool:
 
 def _forms(pruned: Graph, options: Options, inputs: Array | None) -> list[_Form]:
     saves_ram = options.optimize == "memory" or options.ram_limit
-    lowered = [lower(form, abilities) for form in (pruned, saves_ram and with_time_as_rows(pruned)) if form]
-    live = live_shares(pruned, lowered[0].stages, inputs)
-    return [
-        _Form([candidates(Job(at, stage, options, live[at])) for at, stage in enumerate(form.stages)], form)
-        for form in lowered
-    ]
+
+    def cycles(stage: Stage) -> float:
+        return min((step.cycles for step in _offers(Job(0, stage, options))), default=math.inf)
+
+    graphs = filter(None, (pruned, with_time_as_rows(pruned) if saves_ram else None))
+    lowered = [lower_with_rings(graph, lambda rest: lower(rest, abilities), cycles) for graph in graphs]
+    shares = live_shares(pruned, lowered[0].stages, inputs)
+    live = {stage.nodes[0].name: share for stage, share in zip(lowered[0].stages, shares, strict=True)}
+
+    def jobs(form: Lowered) -> Iterator[Job]:
+        return (Job(at, stage, options, live.get(stage.nodes[0].name, 1)) for at, stage in enumerate(form.stages))
+
+    return [_Form(list(map(_offers, jobs(form))), form) for form in lowered]
+
+
+def _offers(job: Job) -> list[Step]:
+    """Steps that can run in a pipeline can read a ring. An AVR's walk through the rows, which must then touch."""
+    source = job.stage.inputs[0]
+    if not (place := source.wraps) or isinstance(job.stage.op, RingRead):
+        return candidates(job)
+    touching = place.pitch == source.row_size and not (place.start % place.pitch or place.ring.step % place.pitch)
+    return [step for step in candidates(job) if step.reach and (touching or job.target.has("words"))]
 
 
 def _ranked(graph: Graph, options: Options, forms: list[_Form]) -> Iterator[tuple[list[Pipeline], Lowered]]:

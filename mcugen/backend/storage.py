@@ -23,6 +23,7 @@ class Storage:
     home: Home = "workspace"
     row_size: int = 0  # elements; 0 where it cannot be kept as a ring of rows
     values: Array | None = None  # in flash; or of a state, after a reset
+    in_ring: "InRing | None" = None  # where it is only a moving part of a state
 
     @property
     def itemsize(self) -> int:
@@ -49,6 +50,24 @@ class Storage:
 
 
 @dataclass(frozen=True, eq=False)
+class Ring:
+    """A state in which each call overwrites the oldest `step` elements."""
+
+    storage: Storage
+    step: int
+    position: Storage  # of those elements; it moves on by `step` as a call begins
+
+
+@dataclass(frozen=True)
+class InRing:
+    """A ring's newest elements; or, with a `pitch`, rows of it that may wrap round."""
+
+    ring: Ring
+    start: int = 0  # elements after the ring's position
+    pitch: int = 0  # elements from one row to the next
+
+
+@dataclass(frozen=True, eq=False)
 class View:
     """A tensor as a kernel sees it. Reshapes, slices and transposes are other views of one storage."""
 
@@ -62,6 +81,12 @@ class View:
     @property
     def layout(self) -> Layout:
         return Layout(self.shape, self.strides or Layout.packed(self.shape).strides, self.start)
+
+    @property
+    def wraps(self) -> InRing | None:
+        """Its place, if its rows lie round a ring. A kernel then gets the ring, and the first row's offset."""
+        place = self.storage.in_ring
+        return place if place and place.pitch else None
 
     @property
     def is_whole(self) -> bool:

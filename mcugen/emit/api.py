@@ -70,6 +70,7 @@ class Api:
 def _memory_types(graph: Graph) -> dict[str, int]:
     """The element types of the workspace and the state, with their bytes."""
     integers = {"int8": 1, "int16": 2, "int32": 4, "uint32": 4} if graph.quants else {}
+    integers |= {"int32": 4} if graph.states else {}  # a ring's position
     return {"uint8": 1} | integers | ({"float32": 4} if len(graph.quants) < len(graph.tensors) else {})
 
 

@@ -1,7 +1,7 @@
 """What the C that calls the layers is made of: the named buffers, and the calls in order."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from mcugen.backend import Program
@@ -10,7 +10,7 @@ from mcugen.backend.plan.memory import state_offsets
 from mcugen.backend.plan.row_order import ScheduleTable
 from mcugen.backend.plan.schedule import Pipeline
 from mcugen.backend.step import Step
-from mcugen.backend.storage import Storage, View
+from mcugen.backend.storage import Ring, Storage, View
 
 INT16_MAX = 32767
 
@@ -38,6 +38,13 @@ class StateBuffer:
 
 
 @dataclass(frozen=True)
+class NamedRing:
+    name: str  # of a macro for its address; NAME_AT is its position, and NAME_NEWEST the address there
+    position: str  # the macro for the address of that
+    ring: Ring
+
+
+@dataclass(frozen=True)
 class Call:
     step: Step
     granule: int  # rows that it makes; 0: all at once
@@ -54,6 +61,7 @@ class Block:
     parameters: frozenset[str]  # of `calc_r`, which it uses
     constant: Storage | None = None  # the schedule's entries
     table: ScheduleTable | None = None
+    turns: tuple[NamedRing, ...] = ()  # the rings that move on ahead of it
 
     @property
     def row_type(self) -> str:
@@ -69,6 +77,7 @@ class Block:
 class Driver:
     buffers: tuple[NamedBuffer, ...]
     states: tuple[StateBuffer, ...]
+    rings: tuple[NamedRing, ...]
     to_scores: tuple[Block, ...]
     after_scores: tuple[Block, ...]
     scores: str | None  # their address; None where they are constants
@@ -81,13 +90,18 @@ class Driver:
         states = tuple(StateBuffer(f"STATE{at}", *each) for at, each in enumerate(placed))
         names = {storage: buffer.name for storage, buffer in buffers.items()} | {s.storage: s.name for s in states}
         names |= zip((*lowered.inputs, *lowered.outputs), (port.name for port in interface.ports), strict=True)
-        blocks = tuple(_block(pipeline, names) for pipeline in program.schedule)
+        rings = tuple(NamedRing(names[ring.storage], names[ring.position], ring) for ring in lowered.rings)
+        for view in (view for step in program.steps for view in (*step.stage.inputs, *step.stage.outputs)):
+            if place := view.storage.in_ring:
+                names[view.storage] = names[place.ring.storage] + "_NEWEST" * (not view.wraps)
+        first, *others = (_block(pipeline, names) for pipeline in program.schedule)
+        blocks = (replace(first, turns=rings, parameters=first.parameters | {"state" for _ in rings}), *others)
         split, scores = program.pipelines_to_scores, lowered.scores
         address = None if scores.storage.home == "flash" else _address(scores, names)
         calls = (call for block in blocks for call in block.calls if call.granule and not call.step.reduces)
         made = (call.step.stage.output for call in calls)
         outputs = {names[view.storage]: view for view in made if view.storage.home == "output"}
-        return cls(tuple(buffers.values()), states, blocks[:split], blocks[split:], address, outputs)
+        return cls(tuple(buffers.values()), states, rings, blocks[:split], blocks[split:], address, outputs)
 
     @property
     def starts_as_zeros(self) -> bool:
@@ -144,4 +158,7 @@ def _call(step: Step, granule: int, names: dict[Storage, str]) -> Call:
     sources = [_address(view, names) for view in step.stage.inputs if view.storage.home != "flash"]
     further = (names[view.storage] for view in step.stage.outputs[1:])
     arguments = [*sources, result, *further, *(names[part] for part in step.scratch)]
+    if place := step.stage.inputs[0].wraps:
+        position = f"{names[place.ring.storage]}_AT"
+        arguments.append(f"wrapped({position} + {place.start}, {place.ring.storage.size})" if place.start else position)
     return Call(step, granule, (*arguments, *["row"] * bool(granule)), result, count)

@@ -33,7 +33,8 @@ def render_layers(program: Program, calls: Sequence[Call], context: dict[str, ob
         for routine, symbol in symbols.items()
     ]
     helpers = {helper for step in program.steps for helper in step.prelude}
-    prelude = render("prelude.c.j2", helpers=helpers, remainders=_remainders(program), **context)
+    rings = {"remainders": _remainders(program), "has_state_rings": bool(program.lowered.rings)}
+    prelude = render("prelude.c.j2", helpers=helpers, **rings, **context)
     return LayerCode(prelude, routines, _functions(calls, context))
 
 

@@ -31,7 +31,7 @@ def render_source(program: Program, model: Model, name: str) -> dict[str, str]:
         "name": name,
         "NAME": name.upper(),
         "target": program.options.target,
-        "rings": program.rings,
+        "rings": program.rings | program.state_rings,
     }
     code = render_layers(program, [call for block in driver.blocks for call in block.calls], shared)
     api = Api(model, interface, driver, program.lowered.scores)

@@ -11,6 +11,7 @@ from mcugen.backend.kernels import (
     pairs,
     planes,
     pooling,
+    ring_read,
     sliding,
     softmax,
     sparse,
@@ -37,6 +38,7 @@ KERNELS: list[Kernel] = [
     softmax.KERNEL,
     moves.KERNEL,
     conversion.KERNEL,
+    ring_read.KERNEL,
 ]
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcugen.backend.lower.fuse import Stage, fused_chain
-from mcugen.backend.storage import UNSIGNED_OFFSET, Home, Storage, View
+from mcugen.backend.storage import UNSIGNED_OFFSET, Home, Ring, Storage, View
 from mcugen.ir.graph import Graph, Node
 from mcugen.ir.op import Op
 from mcugen.ir.ops import Constant, Reshape
@@ -32,6 +32,7 @@ class Lowered:
     outputs: list[Storage]
     states: list[Storage]  # `values` holds what a reset writes
     scores: View  # decides the first output's class
+    rings: tuple[Ring, ...] = ()  # their memory is among the states
 
 
 def lower(graph: Graph, abilities: Callable[[Op], Abilities]) -> Lowered:

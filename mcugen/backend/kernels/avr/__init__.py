@@ -121,7 +121,7 @@ def _tiles(job: Job, walk: Walk) -> list[Tile]:
         skips=walk.zero == 0 and not (walk.depthwise or job.options.constant_time),
         long=filters.length // walk.runs > LONGEST_COUNT,
         rows=walk.runs > 1,
-        wraps=walk.runs > 1 and filters.source.storage.home == "workspace",
+        wraps=walk.runs > 1 and (filters.source.storage.home == "workspace" or bool(filters.source.wraps)),
         clipped=walk.clipped,
         pools=filters.pool.area > 1,
     )
