@@ -23,7 +23,7 @@ from tests.random_graphs import assert_case_exact, random_case
 
 def attempt(options, seed):
     """The seed, its case, the kernels that passed, and its failure if any."""
-    case = random_case(random.Random(seed), options.precision, options.cpu, options.optimize)
+    case = random_case(random.Random(seed), options.precision, options.cpu, options.optimize, options.edges)
     try:
         if options.keep:
             case.generate().write(options.keep)
@@ -41,6 +41,7 @@ def main():
     parser.add_argument("--cpu", choices=CPUS)
     parser.add_argument("--precision", choices=PRECISIONS)
     parser.add_argument("--optimize", choices=["speed", "memory"])
+    parser.add_argument("--edges", type=float, default=0.3, help="the share with state or several inputs or outputs")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--log", type=Path, default=Path(os.devnull), help="a line for each seed that passed")
     parser.add_argument("--keep", type=Path, help="a folder for the last case's C")

@@ -188,6 +188,50 @@ def _softmax(choose, builder):
     builder.softmax(log=_sometimes(choose), micro=_sometimes(choose, 0.5), beta=choose.choice([1.0, 1.0, 0.3, 4.0]))
 
 
+def _along(shape, axis, taken):
+    return [taken if at == axis else range(size) for at, size in enumerate(shape)]
+
+
+def _history(choose, builder):
+    """The last few calls' values, joined as streaming models join them; and often a window over some of them."""
+    if _sometimes(choose, 0.6):  # a step or two of a signal, along the rows or the columns
+        steps, channels = choose.choice([1, 1, 2, 3]), _count(choose, 24)
+        if math.prod(builder.shape()) * steps * channels <= MOST_WEIGHTS:
+            builder.dense(steps * channels).reshape(choose.choice([(steps, 1, channels), (1, steps, channels)]))
+    new, shape = builder.last, builder.shape()
+    axis = int(len(shape) > 1 and shape[0] == 1 and shape[1] > 1) if _sometimes(choose, 0.9) else len(shape) - 1
+    step, room = shape[axis], MOST_ELEMENTS * shape[axis] // math.prod(shape)
+    old, dropped = _count(choose, min(20, room - step)), step * _sometimes(choose)
+    held = [old + dropped if at == axis else size for at, size in enumerate(shape)]
+    state = builder.state(held, builder.quant(new), zeros=_sometimes(choose, 0.5)).last
+    past = builder.slice(_along(held, axis, range(dropped, old + dropped))).last if dropped else state
+    joined = builder.concat([past, new], axis).last
+    if not dropped:
+        builder.slice(_along(builder.shape(), axis, range(step, old + step)))
+    builder.update(state).last = joined
+    if _sometimes(choose, 0.4):
+        builder.slice([_some_of(choose, size) for size in builder.shape()])
+    if len(shape) == 3 and _sometimes(choose, 0.8):
+        choose.choice([_conv, _depthwise, _depthwise, _max_pool, _average_pool, _conv_and_pool])(choose, builder)
+
+
+def _recurrence(choose, builder):
+    start = builder.last
+    state = builder.state(builder.shape(), zeros=_sometimes(choose, 0.5)).last
+    if _sometimes(choose, 0.5):
+        _same_shape(choose, builder)
+    builder.add(start).activation("tanh").update(state)
+
+
+def _further_input(choose, builder):
+    start, shape = builder.last, [1 if _sometimes(choose) else size for size in builder.shape()]
+    builder.input(shape)
+    if _sometimes(choose, 0.5):
+        _same_shape(choose, builder)
+    _combine(choose, builder, builder.last, start)
+
+
+EDGES = (_history, _history, _history, _recurrence, _further_input, _further_input)
 ANY_SHAPE = (_elementwise, _elementwise, _residual, _with_constant, _concat, _layout)
 FOR_MAPS = (*[_conv, _conv_and_pool] * 5, *[_pointwise, _depthwise] * 3, *[_max_pool, _average_pool] * 2, _gate, _dense)
 
@@ -213,15 +257,24 @@ def _start(choose, precision):
     return Builder(shape, precision, seed, **options)
 
 
-def random_graph(choose, precision):
-    builder = _start(choose, precision)
-    for _ in range(choose.randint(1, 5)):
+def random_graph(choose, precision, edges=0.3):
+    """A share `edges` of them draw states, and further inputs and outputs, which may be branches of their own."""
+    builder, outputs, has_edges = _start(choose, precision), [], _sometimes(choose, edges)
+    for _ in range(choose.randint(1, 3 if has_edges else 5)):
+        if has_edges and _sometimes(choose, 0.7):
+            choose.choice(EDGES)(choose, builder)
+        if has_edges and builder.nodes and _sometimes(choose):
+            fork = builder.last
+            if _sometimes(choose, 0.5):
+                _same_shape(choose, builder)
+            outputs, builder.last = [*outputs, builder.last], fork
         choose.choice((FOR_MAPS if len(builder.shape()) == 3 else (_dense,) * 6) + ANY_SHAPE)(choose, builder)
         if math.prod(builder.shape()) > MOST_ELEMENTS:
             break
     if _sometimes(choose, 0.15):
         _softmax(choose, builder)
-    return builder.graph()
+    outputs = list(dict.fromkeys([builder.last, *outputs]))
+    return builder.graph(choose.sample(outputs, len(outputs)) if outputs[1:] else None)
 
 
 @dataclass(frozen=True)
@@ -244,7 +297,7 @@ class Case:
         return f"{graph.precision} {self.cpu} {mode} {self.level}: input{graph.input_shape}; {layers}"
 
 
-def random_case(choose, precision=None, cpu=None, optimize=None):
+def random_case(choose, precision=None, cpu=None, optimize=None, edges=0.3):
     precision = precision or choose.choice(("int8",) * 4 + PRECISIONS)
     return Case(
         cpu=cpu or choose.choice(list(CPUS)),
@@ -252,7 +305,7 @@ def random_case(choose, precision=None, cpu=None, optimize=None):
         constant_time=_sometimes(choose, 0.15),
         roomy=_sometimes(choose, 0.6),
         level=choose.choice(("-O2", "-Os", *LEVELS)),
-        graph=random_graph(choose, precision),
+        graph=random_graph(choose, precision, edges),
     )
 
 

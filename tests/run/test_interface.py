@@ -85,8 +85,8 @@ def test_classify_advances_the_state_wherever_its_scores_are(precision, output):
 def test_a_state_of_one_value_takes_no_flash_and_counts_in_ram():
     plain, noisy = (generate(stream(history=200, zeros=zeros), "cortex-m0") for zeros in (True, False))
     assert noisy.plan.constant_bytes - plain.plan.constant_bytes == plain.plan.state_bytes - 4 == 201 * 4 + 8
-    assert b"_initial" not in plain.files["nerve.c"] and b"NERVE_STATE_SIZE 808" in plain.files["nerve.h"]
-    assert plain.plan.workspace_bytes + 808 < measure(plain.graph, "cortex-m0").ram <= plain.plan.ram
+    assert b"_initial" not in plain.files["nerve.c"] and b"NERVE_STATE_SIZE 816" in plain.files["nerve.h"]
+    assert plain.plan.workspace_bytes + 816 < measure(plain.graph, "cortex-m0").ram <= plain.plan.ram
 
 
 def edited(code, old, new):
