@@ -53,7 +53,8 @@ def dense(builder: Builder, op: Dense, value: Computed) -> Computed:
         name = builder.emit(op, builder.stored(value, [last]))
     else:
         shape = framed(value.shape, frame) if len(frame) == 3 else (1, value.size // width, width)
-        conv = Conv(weight=op.weight[:, None, None], bias=op.bias, rescale=op.rescale, window=Window((1, 1)))
+        weight = op.weight[:, None, None]
+        conv = Conv(weight=weight, bias=op.bias, rescale=op.rescale, step=op.step, window=Window((1, 1)))
         name = builder.emit(conv, builder.stored(value, frame, shape))
     return Computed.of(name, (*value.shape[:-1], len(op.weight)), frame)
 
@@ -183,7 +184,7 @@ def arithmetic(builder: Builder, kind: Arithmetic, first: Operand, second: Opera
     """Element by element, with NumPy's broadcasting."""
     rank = max(len(first.shape), len(second.shape), 1)
     first, second = (_with_rank(builder, tensor, rank) for tensor in (first, second))
-    op = Multiply() if kind == "multiply" else Add(subtract=kind == "subtract")
+    op = Multiply() if kind == "multiply" else Add(kind == "subtract", short_headroom=15)
     shape = op.shape(first.shape, second.shape)
     builder.works_along([0] if shape[0] > 1 else [])
     value = max((tensor for tensor in (first, second) if isinstance(tensor, Computed)), key=lambda tensor: tensor.size)

@@ -15,7 +15,7 @@ from mcugen.ir.tensor import Shape
 # What parsers and NumPy raise when a file's numbers point nowhere or do not fit each other.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, NotImplementedError, TypeError, ValueError, struct.error)
 REMEDIES = {
-    "QLinear|QGemm|Integer|DynamicQuantize": "quantise in QDQ format, or export the float model with --calibrate",
+    "QLinear|Integer|DynamicQuantize": "quantise statically, in QDQ format, or export the float model with --calibrate",
     "^(ArgMax|ARG_MAX)$": "export the scores, and call nerve_classify",
     "^com.microsoft": "import the model as it was before ONNX Runtime optimised it",
 }

@@ -20,6 +20,14 @@ def _there_and_back(b):
     return b.add_node(ops.Quantize(), [b.last], Quant("int8", 0.02, 5)).apply(ops.Dequantize())
 
 
+def _on_int16(op, result):
+    return lambda b: (
+        b.add_node(ops.Quantize(), [b.last], Quant("int16", 0.0003, 0))
+        .add_node(op, [b.last], result)
+        .apply(ops.Dequantize())
+    )
+
+
 EXAMPLES = {
     "activation": [lambda b: b.activation("sigmoid"), lambda b: b.activation("leaky_relu")],
     "add": [_with_sibling(lambda b, first, second: b.add(first, subtract=True, source=second))],
@@ -37,6 +45,10 @@ EXAMPLES = {
     "pad": [lambda b: b.pad([(0, 0), (2, 1), (0, 1)], 0.25)],
     "quantize": [_there_and_back],
     "reshape": [lambda b: b.reshape((1, b.shape()[0] * b.shape()[1], 4))],
+    "short_activation": [
+        _on_int16(ops.ShortActivation("tanh"), Quant("int16", 2**-15, 0)),
+        _on_int16(ops.ShortActivation("leaky_relu", -0.3), Quant("int8", 0.02, -100)),
+    ],
     "slice": [
         lambda b: b.slice([range(b.shape()[0]), range(1, 4), range(4)]),
         lambda b: b.slice([range(b.shape()[0] - 1, -1, -2), range(0, 4, 3), range(3, 0, -1)]),

@@ -12,6 +12,7 @@ from mcugen.backend.kernels import (
     planes,
     pooling,
     ring_read,
+    short,
     sliding,
     softmax,
     sparse,
@@ -39,6 +40,7 @@ KERNELS: list[Kernel] = [
     moves.KERNEL,
     conversion.KERNEL,
     ring_read.KERNEL,
+    short.KERNEL,
 ]
 
 

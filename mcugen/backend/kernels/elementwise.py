@@ -20,6 +20,8 @@ class Elementwise(Parameters):
 
 def offer(job: Job) -> Iterator[Step]:
     op, source, result = job.stage.op, job.stage.inputs[0], job.stage.output
+    if not op.pointwise:
+        return
     if isinstance(op, Activation) and op.table is not None and source.dtype == "int16":
         knots = (op.table.astype("int32") + result.offset).astype(result.dtype)
         parameters = Elementwise(knots=job.constant("knots", knots))

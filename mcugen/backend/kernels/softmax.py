@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.backend.epilogue import EXP
+from mcugen.backend.kernels.short import softmax_step
 from mcugen.backend.step import Helper, Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.ops import Softmax, fixed_point
@@ -36,6 +37,9 @@ class IntegerSoftmax(Parameters):
 def offer(job: Job) -> Iterator[Step]:
     op, source, result = job.stage.op, job.stage.inputs[0].quant, job.stage.output
     assert isinstance(op, Softmax)
+    if source and op.is_short(source):
+        yield softmax_step(job)
+        return
     parameters = Parameters()
     helpers: tuple[Helper | Routine, ...] = (EXP, LOG) if op.log else (EXP,)
     if source and result.quant:

@@ -20,6 +20,7 @@ from mcugen.importers.onnx.classical import Label
 from mcugen.importers.onnx.file import OnnxFile, declared_shape, domain_of, type_name
 from mcugen.importers.onnx.flatten import branch_body, function_body, node_label
 from mcugen.importers.onnx.qdq import integer_graph
+from mcugen.importers.onnx.qlinear import qlinear_body
 from mcugen.importers.refusals import DAMAGE, Refusals, one_sample_if_possible, unsupported
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant
@@ -43,8 +44,8 @@ def read_onnx(path: Path, edges: Edges = AS_IN_FILE) -> Model:
     return one_sample_if_possible(
         lambda batch: _Import(file, shapes, outputs, batch).model(),
         shapes,
-        kinds["Conv"],
-        kinds["Gemm"] + kinds["MatMul"],
+        kinds["Conv"] + kinds["QLinearConv"],
+        kinds["Gemm"] + kinds["MatMul"] + kinds["QGemm"] + kinds["QLinearMatMul"],
     )
 
 
@@ -137,7 +138,8 @@ class _Import:
         if _kind(node) == "If" and isinstance(condition := self.known.get(node.input[0]), Fixed):
             branches = {attribute.name: attribute.g for attribute in node.attribute}
             return branch_body(node, branches["then_branch" if condition.values.item() else "else_branch"])
-        return []
+        held = next(filter(None, map(self.integers.get, node.input)), None)
+        return qlinear_body(node, _kind(node), scope, held, self.file.opsets.get("", 1))
 
     def _convert(self, node: NodeProto) -> None:
         kind, inputs = _kind(node), [self.known.get(name) for name in node.input]

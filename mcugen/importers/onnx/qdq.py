@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from mcugen.importers.onnx.factors import runtime_rescale
 from mcugen.importers.rounding import Snap
 from mcugen.ir.graph import Graph, Input, InputScaling, Node
-from mcugen.ir.numerics import SUM_LIMIT, Array, Quant, Rescale, round_away
+from mcugen.ir.numerics import SUM_LIMIT, Array, Quant, round_away
 from mcugen.ir.op import Op
 from mcugen.ir.ops import (
     Activation,
@@ -167,7 +168,7 @@ class _Conversion:
                 source, shape if is_map else (1, math.prod(shape[:-1]), shape[-1]), f"{node.name}/in"
             )
         bias = round_away(np.clip(op.bias / (step * scale), -SUM_LIMIT, SUM_LIMIT)).astype(np.int64)
-        weight, rescale = np.concatenate(parts, axis=-1), Rescale.of(step * scale / quant.scale)
+        weight, rescale = np.concatenate(parts, axis=-1), runtime_rescale(self.quants[source], step, quant)
         name = self._emit(node.name, replace(op, weight=weight, bias=bias, rescale=rescale, step=None), [source], quant)
         return name if is_map else self._reshaped(name, self.source.shapes[node.name], f"{node.name}/out")
 

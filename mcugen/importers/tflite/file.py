@@ -11,7 +11,7 @@ from flatbuffers.number_types import Uint32Flags
 from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.importers.builder import MAX_NAME, Fixed
-from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.numerics import Array, IntegerType, Quant
 from mcugen.ir.ops import Window
 from mcugen.ir.tensor import Shape
 
@@ -25,6 +25,7 @@ def names_of(enumeration: type) -> dict[int, str]:
 TYPES, OPERATORS = names_of(tflite.TensorType), names_of(tflite.BuiltinOperator)
 OPTIONS = names_of(tflite.BuiltinOptions)
 READABLE = {"float16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64", "bool"}
+ACTIVATION_TYPES: dict[str, IntegerType] = {"int8": "int8", "uint8": "uint8", "int16": "int16"}
 SCHEMA_VERSION = 3
 # These are newer than the `tflite` package's readers.
 QUANTIZATION_DETAILS = {1: "custom", 2: "blockwise", 3: "multi-axis"}
@@ -45,9 +46,9 @@ class TensorInfo:
 
     @property
     def quant(self) -> Quant | None:
-        if self.dtype not in ("int8", "uint8") or len(self.scales) != 1:
+        if self.dtype not in ACTIVATION_TYPES or len(self.scales) != 1:
             return None
-        return Quant("int8" if self.dtype == "int8" else "uint8", float(self.scales[0]), int(self.zero_points[0]))
+        return Quant(ACTIVATION_TYPES[self.dtype], float(self.scales[0]), int(self.zero_points[0]))
 
     @property
     def declared_shape(self) -> Shape:

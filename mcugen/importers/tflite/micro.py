@@ -1,4 +1,4 @@
-"""TFLite Micro's int8 arithmetic, as tables and rescaling factors."""
+"""TFLite Micro's integer arithmetic, as tables and rescaling factors."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import MAX_RIGHT_SHIFT, Array, Quant, Rescale, shift_round_away
-from mcugen.ir.ops import Activation, fixed_point
+from mcugen.ir.ops import Activation, ShortActivation, fixed_point
 from mcugen.ir.ops.activation import table_inputs
 
 CURVE_RESULTS = {"tanh": Quant("int8", 1 / 128, 0), "sigmoid": Quant("int8", 1 / 256, -128)}
@@ -15,6 +15,8 @@ CURVE_BITS = 4  # tanh and the logistic work on Q4
 
 def tabulated(op: Activation, source: Quant, result: Quant) -> Activation:
     """The function with TFLite Micro's table; `identity` is the rescaling inside its ReLU."""
+    if source.dtype == "int16":
+        return ShortActivation(op.function, op.slope)
     steps = source.center(table_inputs(source))
     if op.function in CURVE_RESULTS:
         if result != (needed := CURVE_RESULTS[op.function]):
@@ -30,6 +32,8 @@ def tabulated(op: Activation, source: Quant, result: Quant) -> Activation:
 
 
 def requantizer(source: Quant, result: Quant) -> Activation:
+    if source.dtype == "int16":
+        return ShortActivation("identity")
     steps = _times(source.center(table_inputs(source)), source.scale / result.scale)
     return Activation("identity", table=result.saturate(steps + result.zero_point))
 
@@ -81,6 +85,11 @@ def _short_product(values: Array, factor: int) -> Array:
 
 def linear_rescale(source: Quant, scales: Array, result: Quant, channels: int) -> Rescale:
     return Rescale.of(np.broadcast_to(source.scale * scales.astype(np.float64) / result.scale, channels), "twice")
+
+
+def for_wide_sums(rescale: Rescale) -> Rescale:
+    """A 64-bit sum gets a multiplier of 15 bits, and is rounded once."""
+    return Rescale(np.minimum((rescale.multiplier + (1 << 15)) >> 16, 32767) << 16, rescale.shift, "once")
 
 
 def mean_rescale(source: Quant, result: Quant, count: int) -> Rescale:

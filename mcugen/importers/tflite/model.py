@@ -21,6 +21,12 @@ from mcugen.ir.tensor import Shape, Tensor, shape_text
 
 HANDLERS = {**LAYERS, **moves.HANDLERS}
 TAKE_UINT8 = {"DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "SQUEEZE"}  # it occurs round an int8 model
+# Those that give TFLite Micro's bytes on int16 too, as do all that only move values.
+TAKE_INT16 = {
+    *("ADD", "AVERAGE_POOL_2D", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "LEAKY_RELU"),
+    *("LOGISTIC", "MAXIMUM", "MAX_POOL_2D", "MEAN", "MINIMUM", "MUL", "PAD", "PADV2", "REDUCE_MAX", "RELU", "RELU6"),
+    *("RELU_0_TO_1", "RELU_N1_TO_1", "SOFTMAX", "SUB", "TANH", "TRANSPOSE", *TAKE_UINT8, *moves.HANDLERS),
+}
 # How many of an operator's first inputs hold real values, where that is more than one. None stands for all.
 REAL_OPERANDS: dict[str, int | None] = dict.fromkeys(
     ("ADD", "CONV_2D", "DEPTHWISE_CONV_2D", "DIV", "FULLY_CONNECTED", "MAXIMUM", "MINIMUM", "MUL", "PRELU", "SUB"), 2
@@ -119,6 +125,8 @@ def _compute(kind: str, call: Call) -> list[Operand]:
     for info in filter(None, (*call.outputs, *(computed if kind != "CAST" else ()))):
         if not (info.dtype == "float32" or (info.quant and (info.dtype != "uint8" or kind in TAKE_UINT8))):
             raise McugenError(f"{info.dtype} tensors are not supported: convert the model to float32 or int8")
+    if kind not in TAKE_INT16 and any(info and info.dtype == "int16" for info in (*computed[:1], call.output)):
+        raise McugenError("int16 tensors are not supported here: convert the model to float32 or int8")
     for constant in (info for info in call.infos[: REAL_OPERANDS.get(kind, 1)] if info and info.data is not None):
         constant.check_scaled()
     call.builder.result = call.output.quant

@@ -67,7 +67,8 @@ def _weights(call: Call, axis: int) -> dict[str, Any]:
     weight = call.constant(1).astype(np.float32).swapaxes(0, axis)
     info, bias_info = call.infos[1], call.infos[2] if call.has(2) else None
     sums = getattr(call.options, "QuantizedBiasType", int)()  # 0 where it is not set
-    if sums not in (0, tflite.TensorType.INT32):
+    is_short = bool(call.quants and call.quants[0].dtype == "int16")
+    if sums not in (0, tflite.TensorType.INT32, *[tflite.TensorType.INT64] * is_short):
         raise McugenError(f"its quantized_bias_type must be int32, not {TYPES.get(sums, str(sums)).lower()}")
     if info and info.dtype == "uint8":  # which early converters also wrote for signed bytes
         raise McugenError("uint8 weights are not supported: convert the model to float32 or int8")
@@ -78,12 +79,16 @@ def _weights(call: Call, axis: int) -> dict[str, Any]:
         raise McugenError("its weights must be int8 with a zero point of 0")
     if len(info.scales) > 1 and info.scaled_axis != axis:
         raise McugenError("its weights must have one scale, or one for each output channel")
-    if bias_info and bias_info.dtype != "int32":
+    if bias_info and bias_info.dtype not in ("int32", *["int64"] * is_short):
         raise McugenError(f"its bias must be int32, not {bias_info.dtype}")
+    if is_short and any(quant.zero_point for quant in call.quants):
+        raise McugenError("its int16 tensors must have a zero point of 0")
+    rescale = micro.linear_rescale(call.quants[0], info.scales, call.quants[1], len(weight))
+    has_wide_sums = is_short and (not bias_info or bias_info.dtype == "int64")
     return {
         "weight": np.ascontiguousarray(info.stored().swapaxes(0, axis)),
         "bias": (bias_info.stored().ravel() if bias_info else np.zeros(len(weight))).astype(np.int64),
-        "rescale": micro.linear_rescale(call.quants[0], info.scales, call.quants[1], len(weight)),
+        "rescale": micro.for_wide_sums(rescale) if has_wide_sums else rescale,
     }
 
 

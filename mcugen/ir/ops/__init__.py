@@ -18,6 +18,7 @@ from mcugen.ir.ops.max_pool import MaxPool as MaxPool
 from mcugen.ir.ops.multiply import Multiply as Multiply
 from mcugen.ir.ops.pad import Pad as Pad
 from mcugen.ir.ops.reshape import Reshape as Reshape
+from mcugen.ir.ops.short_activation import ShortActivation as ShortActivation
 from mcugen.ir.ops.slice import Slice as Slice
 from mcugen.ir.ops.softmax import Softmax as Softmax
 from mcugen.ir.ops.transpose import Transpose as Transpose

@@ -26,6 +26,13 @@ def table_inputs(source: Quant) -> Array:
     return np.arange(source.low, source.high + 1)
 
 
+def between_knots(table: Array, places: Array) -> Array:
+    """For places from 0 to 65535."""
+    knots, knot = table.astype(np.int32), places >> KNOT_BITS
+    rise = (knots[knot + 1] - knots[knot]) * (places & ((1 << KNOT_BITS) - 1))
+    return np.asarray(knots[knot] + ((rise + (1 << (KNOT_BITS - 1))) >> KNOT_BITS))
+
+
 @dataclass(frozen=True, eq=False)
 class Activation(Op):
     kind = "activation"
@@ -91,9 +98,7 @@ class Activation(Op):
         index = inputs[0].astype(np.intp) - quants[0].low
         if quants[0].dtype != "int16":
             return np.asarray(self.table.take(index))
-        knots, knot = self.table.astype(np.int32), index >> KNOT_BITS
-        rise = (knots[knot + 1] - knots[knot]) * (index & ((1 << KNOT_BITS) - 1))
-        return result.saturate(knots[knot] + ((rise + (1 << (KNOT_BITS - 1))) >> KNOT_BITS))
+        return result.saturate(between_knots(self.table, index))
 
     def check_numbers(self, quants: Sequence[Quant], result: Quant | None) -> None:
         if not np.isfinite(self.slope):

@@ -8,6 +8,7 @@ from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Op
 from mcugen.ir.ops.activation import Activation
 from mcugen.ir.ops.reshape import Reshape
+from mcugen.ir.ops.short_activation import ShortActivation
 from mcugen.ir.tensor import Axes, Shape, Tensor
 from mcugen.ir.window import ONE_TAP, Window
 
@@ -35,7 +36,11 @@ class Conversion(Op):
         assert source and result
         if source.dtype == "int32":
             raise McugenError("it computes with an int32, which needs --precision float32")
-        return Reshape(results[0].shape) if source == result else Activation("identity").tabulated(source, result)
+        if source == result:
+            return Reshape(results[0].shape)
+        return (
+            ShortActivation("identity") if source.dtype == "int16" else Activation("identity").tabulated(source, result)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,13 +14,14 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant, Rescale, round_away, shift_round_away
 from mcugen.ir.op import Op
-from mcugen.ir.ops import fixed_point
+from mcugen.ir.ops import fixed_point, short_softmax
 from mcugen.ir.tensor import Axes, Shape
 
 DIGIT_BITS = 4  # an int16 distance has a table for each of its hexadecimal digits
 LOG_FRACTION_BITS = 26
 MICRO_SUM_SHIFT = 12
 MICRO_RESULTS = {False: Quant("int8", 1 / 256, -128), True: Quant("int8", 1 / 16, 127)}  # by `log`
+MICRO_WIDE_RESULT = Quant("int16", 1 / 65536, -32768)
 
 
 class LogTerms(NamedTuple):
@@ -56,6 +57,10 @@ class Softmax(Op):
             depth = (source.high - source.low) * source.scale * self.beta + math.log(width)
             return Quant("int16", depth / 32768, 0) if source.dtype == "int16" else Quant("int8", depth / 255, 127)
         return Quant("int16", 1 / 32768, 0) if source.dtype == "int16" else MICRO_RESULTS[False]
+
+    def is_short(self, source: Quant) -> bool:
+        """Whether it is TFLite Micro's softmax of int16, which has tables of its own."""
+        return self.micro and source.dtype == "int16" and not self.log
 
     def powers(self, source: Quant) -> Array:
         """exp(-distance) in Q0. 8 bits: by distance, and 0 past the end. int16: by digit place, then digit."""
@@ -100,6 +105,8 @@ class Softmax(Op):
 
     def integer(self, inputs: Sequence[Array], quants: Sequence[Quant], result: Quant) -> Array:
         distances = inputs[0].max(axis=-2, keepdims=True).astype(np.int64) - inputs[0]
+        if self.is_short(quants[0]):
+            return result.saturate(short_softmax.shares(distances, quants[0].scale * self.beta))
         powers, sum_shift = self._look_up(distances, quants[0]), self.sum_shift(distances.shape[-2])
         total = shift_round_away(powers, sum_shift).sum(axis=-2, keepdims=True)
         if self.log:
@@ -129,9 +136,13 @@ class Softmax(Op):
         step = quants[0].scale * self.beta
         if not (2.0**-28 <= result.scale <= 2.0**28 and step / result.scale < 2.0**28):
             raise McugenError(f"its result's scale {result.scale} is out of reach")
+        if self.is_short(quants[0]):
+            if (result.dtype, result.zero_point) != ("int16", 0) or abs(result.scale * 32768 - 1) > 1e-3 or step > 4:
+                raise McugenError("its result must be int16 with scale 1/32768 and zero point 0, and its step below 4")
+            return
         if self.micro and not (quants[0].dtype == "int8" and 2.0**-26 < step < 15.99):
             raise McugenError(f"TFLite Micro's rounding does not work on {quants[0].dtype} with a step of {step}")
-        if self.micro and result != (needed := MICRO_RESULTS[self.log]):
+        if self.micro and result != (needed := MICRO_RESULTS[self.log]) and (self.log or result != MICRO_WIDE_RESULT):
             raise McugenError(f"its result must be int8 with scale {needed.scale} and zero point {needed.zero_point}")
 
     @property

@@ -23,7 +23,7 @@ def _is_identity(value: Value) -> bool:
     op, quant = value.op, value.quant
     if isinstance(op, Activation):
         if quant is None or op.table is None:
-            return op.function == "identity"
+            return op.function == "identity" and quant == value.source.quant
         return quant == value.source.quant and np.array_equal(op.table, table_inputs(quant))
     if isinstance(op, Clip):
         return op.integer_bounds(quant) == (quant.low, quant.high) if quant else op.bounds == (-np.inf, np.inf)
