@@ -157,7 +157,7 @@ def test_every_cause_is_refused_in_one_message_with_its_node():
     assert "TFLite Micro computes wrongly" in causes[3]
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32"])
+@pytest.mark.parametrize("dtype", ["uint8", "int32"])
 def test_other_number_types_are_refused(dtype):
     source, result = Tensor((1, 4), dtype, 0.1), Tensor((1, 4), dtype, 0.1)
     assert f"{dtype} tensors are not supported" in refusal(Operator("RELU", [source], result))

@@ -74,3 +74,7 @@ class ShortActivation(Activation):
     @property
     def reach(self) -> Window:
         return ONE_TAP
+
+    @property
+    def passes_gains(self) -> bool:
+        return False
