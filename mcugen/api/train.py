@@ -1,14 +1,17 @@
 """Training a model, or building one around weights from elsewhere."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from mcugen.api.load import load_model
 from mcugen.data import DataOptions, Dataset, load_dataset
 from mcugen.errors import UsageError
 from mcugen.files import PathLike
@@ -56,6 +59,8 @@ def train_model(
     seed = seed or 0
     if seed < 0:
         raise UsageError("--seed must be 0 or more")
+    if settings.get("teacher"):
+        settings["teacher"] = os.fspath(settings["teacher"])
     chosen = design.recipe.changed(settings)
     dataset = _load(data, options, design, seed)
     dataset, listener = dataset if chosen.hold_out else _holding_nothing_out(dataset), listener or Listener()
@@ -63,10 +68,21 @@ def train_model(
         listener.on_note(note)
     # One BLAS thread is fastest for these small products, and keeps the sums independent of the number of cores.
     with threadpool_limits(1, "blas"):
-        run = Run(replace(design, recipe=chosen.for_samples(len(dataset.train))), dataset, seed)
+        teacher = _teacher(chosen.teacher, dataset, seed, listener) if chosen.teacher else None
+        run = Run(replace(design, recipe=chosen.for_samples(len(dataset.train))), dataset, seed, teacher)
         if earlier:
             run.resume(earlier)
         return _complete(run, destination, listener)
+
+
+def _teacher(source: str, dataset: Dataset, seed: int, listener: Listener) -> Model:
+    if Path(source).suffix not in ("", ".toml"):
+        return load_model(source)
+    listener.on_note(f"training the teacher, {source}, first")
+    model = train_model(source, replace(dataset, notes=(), test=None), seed=seed, listener=listener, teacher=None)
+    if model.training["stopped"] == "interrupted":
+        raise KeyboardInterrupt
+    return model
 
 
 def _design(source: PathLike, recipe: str, hidden: Sequence[int] | None, weight_bits: int | None) -> Architecture:

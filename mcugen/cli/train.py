@@ -64,6 +64,7 @@ def _augment(context: click.Context, option: click.Parameter, wanted: bool | Non
     "--augment/--no-augment", default=None, callback=_augment, help="Shift, rotate and zoom images at random."
 )
 @click.option("--class-weights", metavar="balanced|NAME=W,...", callback=_class_weights, help="Favour rare classes.")
+@click.option("--teacher", metavar="ARCH|MODEL.npz", help="Also learn from a larger model's answers.")
 @click.option("--patience", type=click.IntRange(1), metavar="N", help="Stop after N epochs without a better model.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="The same seed repeats a run; by default 0.")
 @click.option("--resume", is_flag=True, help="Go on from the run that wrote MODEL.npz.")

@@ -31,9 +31,9 @@ class Network:
         self.weight_count = sum(array.size for field, array in arrays if field == "weight")  # these come first
         self.values = np.zeros(sum(array.size for _, array in arrays), np.result_type(*(array for _, array in arrays)))
         self.gradient = np.zeros_like(self.values)
-        self.fan_ins = np.ones(self.weight_count, np.float32)  # for each weight, the inputs of its sum
         self._free = [0, self.weight_count]  # where the next weights go, and the next of the other parameters
         self._gradients: dict[int, Array] = {}  # views of `gradient`, by the id of the operator's array
+        self.matrices: list[tuple[slice, int]] = []  # where each layer's weights lie in `values`, and its outputs
         self._rounded: list[tuple[Array, ops.Linear]] = []
         self.graph = replace(graph, nodes=tuple(replace(node, op=self._adopt(node.op)) for node in graph.nodes))
         self.output = output
@@ -53,7 +53,7 @@ class Network:
             self._free[part], self.values[place] = place.stop, array.ravel()
             arrays[field] = self.values[place].reshape(array.shape)
             if field == "weight":
-                self.fan_ins[place] = array[0].size
+                self.matrices.append((place, len(array)))
             if field == "weight" and op.step is not None:
                 self._rounded.append((arrays[field], op))
                 arrays[field] = array

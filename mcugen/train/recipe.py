@@ -15,7 +15,7 @@ Count = Annotated[int, Meta(ge=1, le=1 << 20)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e6)]
 Positive = Annotated[float, Meta(gt=0, le=1e30)]
-Optimizer = Literal["adam", "sgd"]
+Optimizer = Literal["adam", "sgd", "muon"]
 Schedule = Literal["cosine", "linear", "exponential", "constant"]
 
 WARM_UP = 0.05  # the share of a cosine or linear schedule in which the rate rises
@@ -50,6 +50,9 @@ class Recipe(TomlTable, frozen=True, kw_only=True):
     hold_out: bool = True  # False: train on the validation samples too
     init: Literal["lecun", "glorot"] = "lecun"
     augment: Augment = Augment()
+    teacher: str | None = None  # a model file, or an architecture that is trained first on the same samples
+    teacher_share: Annotated[float, Meta(gt=0, le=1)] = 0.7  # of the loss; the labels have the rest
+    temperature: Annotated[float, Meta(ge=1, le=100)] = 2.0  # divides both models' scores before their softmax
 
     def changed(self, settings: Mapping[str, Any]) -> "Recipe":
         """With these settings in place of its own. A number of epochs is then exact."""

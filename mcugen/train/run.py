@@ -54,9 +54,9 @@ def record_of(model: Model) -> Record:
 
 
 class Run:
-    def __init__(self, architecture: Architecture, data: Dataset, seed: int) -> None:
+    def __init__(self, architecture: Architecture, data: Dataset, seed: int, teacher: Model | None = None) -> None:
         self.data, self.recipe = data, architecture.recipe
-        self.trainer = Trainer(architecture, data, seed)
+        self.trainer = Trainer(architecture, data, seed, teacher)
         self.model: Model | None = None  # the best epoch's graph, and the last epoch's checkpoint
         self._best_loss = math.inf
         graph = self.trainer.graph()  # the weights will change, so until the end only the inputs' extremes are sought

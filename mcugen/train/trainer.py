@@ -10,7 +10,9 @@ from mcugen.data import Dataset
 from mcugen.errors import McugenError, UsageError
 from mcugen.ir import interpreter
 from mcugen.ir.graph import Graph
+from mcugen.ir.model import Model
 from mcugen.ir.numerics import Array
+from mcugen.ir.ops import Dense
 from mcugen.ir.ops.batch_norm import BatchNorm
 from mcugen.train.architecture import Architecture
 from mcugen.train.augment import Warps
@@ -20,6 +22,7 @@ from mcugen.train.network import Network, frozen
 from mcugen.train.optimizers import Optimizer
 from mcugen.train.recipe import Augment
 from mcugen.train.scaling import in_natural_units, learn_scaler
+from mcugen.train.teacher import Teacher
 
 Figures = dict[str, float]
 CAST_ELEMENTS = 2048  # NumPy's buffer for casts; the default overflows a first-level cache
@@ -27,7 +30,7 @@ DIVERGED = 25  # an epoch's loss of this many times the untrained network's, or 
 
 
 class Trainer:
-    def __init__(self, architecture: Architecture, data: Dataset, seed: int) -> None:
+    def __init__(self, architecture: Architecture, data: Dataset, seed: int, teacher: Model | None = None) -> None:
         assert data.train.y is not None
         self.data, self.seed, self.recipe = data, seed, architecture.recipe
         self.inputs = learn_scaler(data.train.x, architecture.scaling)
@@ -40,9 +43,11 @@ class Trainer:
         if self.recipe.batch_size == 1 and any(isinstance(node.op, BatchNorm) for node in graph.nodes):
             raise UsageError("batch norm needs a --batch-size of 2 or more")
         self.objective = choose_objective(self.recipe, data)
+        self.teacher = teacher and Teacher(teacher, data, self.recipe, self.targets)
         self.network = Network(graph, trained_tensor(graph, self.recipe))
         self.optimizer = Optimizer(self.network, self.recipe)
         self._scale_input = self.inputs.apply()
+        self._starts_dense = isinstance(next(node.op for node in graph.nodes if node.op.trained), Dense)
         self._labels = self._scaled_truth(data.train.y)
         self._totals = np.zeros(2)  # of this epoch's losses and right answers
         self._worst_loss = 0.0
@@ -91,16 +96,27 @@ class Trainer:
         return None if self.recipe.augment == Augment() else Warps(self.recipe.augment, self.data.input_shape, random)
 
     def _learn(self, samples: Array, truth: Array, random: np.random.Generator) -> None:
+        if self.teacher:
+            samples = self.teacher.with_made_up_rows(samples, self.data.train.x, random)
+
         def loss(results: Array) -> Array:
-            scores = results.reshape(-1, len(truth))
+            every = results.reshape(-1, len(samples))
+            scores = every[:, : len(truth)]
             losses, gradient = self.objective.measure(scores, truth)
             self._worst_loss = self._worst_loss or DIVERGED * max(float(losses.mean()), 1)
             self._totals[0] += losses.sum()
             self._totals[1] += 0 if self.targets else np.count_nonzero(scores.argmax(axis=0) == truth)
+            gradient = self.teacher.blend(samples, every, gradient) if self.teacher else gradient
             return (gradient / len(truth)).reshape(results.shape)
 
-        batch = np.ascontiguousarray(samples.reshape(len(samples), -1).T).reshape(*samples.shape[1:], -1)
-        self.network.backpropagate(self._scale_input.forward([batch.astype(np.float32, copy=False)]), loss, random)
+        self.network.backpropagate(self._batch_last(samples), loss, random)
+
+    def _batch_last(self, samples: Array) -> Array:
+        """Scaled. A dense layer takes a transposed view as it is, and finds its gradient faster from one."""
+        rows = samples.reshape(len(samples), -1)
+        if self._starts_dense:
+            return self._scale_input.forward([rows.astype(np.float32).T.reshape(*samples.shape[1:], -1)])
+        return self._scale_input.forward([rows.T.copy().astype(np.float32, copy=False).reshape(*samples.shape[1:], -1)])
 
     def _scaled_truth(self, truth: Array) -> Array:
         return np.asarray((truth - self.targets.center) / self.targets.spread, np.float32) if self.targets else truth

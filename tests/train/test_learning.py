@@ -109,6 +109,20 @@ def test_optimizers_follow_their_formulas(optimizer, momentum, tmp_path):
     np.testing.assert_allclose(network.values, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("units", [6, 40])
+def test_muon_moves_a_hidden_layer_equally_along_each_singular_direction(units, tmp_path):
+    layers = toml_file(tmp_path, f'type = "dense", units = {units}', 'type = "dense"')
+    graph = build_graph(read_architecture(layers), (25,), 1, seed=0)
+    network = Network(graph, graph.output)
+    weight, random = network.graph.nodes[0].op.weight, np.random.default_rng(0)
+    left, _, right = np.linalg.svd(random.normal(size=weight.shape), full_matrices=False)
+    network.gradient[: weight.size] = (left * np.geomspace(1, 0.05, len(right)) @ right).ravel()
+    before = weight.copy()
+    Optimizer(network, Recipe(optimizer="muon", weight_decay=0)).step(0.1)
+    evenly = 0.1 * 0.2 * np.sqrt(max(weight.shape) * 100 / 25) * np.eye(len(right))
+    np.testing.assert_allclose(left.T @ (before - weight) @ right.T, evenly, rtol=0.35, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("schedule", "rates"),
     [("cosine", [0.5, 1, 0.853553, 0]), ("linear", [0.5, 1, 0.75, 0]), ("constant", [1] * 4)],

@@ -29,7 +29,8 @@ class Affine(Op):
 
     def forward(self, inputs: Sequence[Array]) -> Array:
         result: Array = inputs[0] * spread(self.gain, inputs[0])
-        result += spread(self.offset, result)
+        if self.offset.any():
+            result += spread(self.offset, result)
         return result
 
     def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:

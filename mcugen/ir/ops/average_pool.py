@@ -10,6 +10,7 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant, Rescale
 from mcugen.ir.op import Bounds, Op, Trace, Windowed
+from mcugen.ir.ops.channels import sum_first_axis
 from mcugen.ir.tensor import Shape, Tensor
 from mcugen.ir.window import Border, Window, widened
 
@@ -52,15 +53,17 @@ class AveragePool(Windowed):
         return np.asarray(self._sums(inputs[0]) / divisors[:, :, None, None])
 
     def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
+        values, window = inputs[0], self.window
+        if window.size == values.shape[:2] and not any(window.padding):
+            mean = sum_first_axis(values.reshape(-1, *values.shape[2:])) / window.area
+            return Trace(mean[None, None], lambda gradient: [np.broadcast_to(gradient / window.area, values.shape)])
+
         def to_inputs(gradient: Array) -> list[Array]:
-            shares = gradient / self.divisors(inputs[0].shape[:3]).astype(gradient.dtype)[:, :, None, None]
-            padded = np.zeros(self.window.padded_shape(inputs[0].shape), gradient.dtype)
-            if self.window.size == padded.shape[:2]:
-                padded[:] = shares
-            else:
-                for tap in self.window.taps(padded):
-                    tap += shares
-            return [self.window.unpad(padded)]
+            shares = gradient / self.divisors(values.shape[:3]).astype(gradient.dtype)[:, :, None, None]
+            padded = np.zeros(window.padded_shape(values.shape), gradient.dtype)
+            for tap in window.taps(padded):
+                tap += shares
+            return [window.unpad(padded)]
 
         return Trace(self.forward(inputs), to_inputs)
 

@@ -40,17 +40,24 @@ class BatchNorm(Op):
         mean = channel_sums(values) / count
         centered = values - spread(mean, values)
         variance = channel_sums(np.square(centered)) / count
-        self.running[:] += MOMENTUM * (np.stack([mean, variance, np.ones_like(mean)]) - self.running)
+        for average, newest in zip(self.running, (mean, variance, 1), strict=True):
+            average += MOMENTUM * (newest - average)
         inverse = 1 / np.sqrt(variance + EPSILON)
+        gain = spread(self.gain * inverse, values)
+        result = centered * gain
+        result += spread(self.offset, values)
+        known: dict[int, list[Array]] = {}  # both ways back need these sums of a gradient
 
         def to_parameters(gradient: Array) -> list[Array]:
-            return [channel_sums(gradient * centered) * inverse, channel_sums(gradient)]
+            if id(gradient) not in known:
+                known[id(gradient)] = [channel_sums(gradient * centered) * inverse, channel_sums(gradient), gradient]
+            return known[id(gradient)][:2]
 
         def to_inputs(gradient: Array) -> list[Array]:
             to_gain, to_offset = to_parameters(gradient)
-            result = Affine(-to_gain * inverse / count, -to_offset / count).forward([centered])
+            result = Affine(to_gain * inverse / -count, to_offset / -count).forward([centered])
             result += gradient
-            result *= spread(self.gain * inverse, result)
+            result *= gain
             return [result]
 
-        return Trace(Affine(self.gain * inverse, self.offset).forward([centered]), to_inputs, to_parameters)
+        return Trace(result, to_inputs, to_parameters)

@@ -57,10 +57,13 @@ class Conv(Linear, Windowed):
         window, padded = self.window, self.window.pad(values, 0)
         split = padded.reshape(*padded.shape[:2], self.groups, -1, padded.shape[3]).swapaxes(1, 2)
         rows = list(window.taps_along(0, split))
-        stacked = np.empty((*rows[0].shape[:3], len(rows), *split.shape[3:]), values.dtype)
-        for index, row in enumerate(rows):
-            stacked[:, :, :, index] = row
-        strips = stacked.reshape(*stacked.shape[:3], -1, stacked.shape[5])
+        if len(rows) == 1:
+            strips = np.ascontiguousarray(rows[0])
+        else:
+            stacked = np.empty((*rows[0].shape[:3], len(rows), *split.shape[3:]), values.dtype)
+            for index, row in enumerate(rows):
+                stacked[:, :, :, index] = row
+            strips = stacked.reshape(*stacked.shape[:3], -1, stacked.shape[5])
         return _runs(strips, window.size[1], window.stride[1], window.dilation[1])
 
     def _products(self, patches: Array, weight: Array) -> Array:
@@ -103,15 +106,19 @@ class Conv(Linear, Windowed):
     def _input_gradient(self, shape: Shape, gradient: Array) -> Array:
         """A convolution with the mirrored filters along the width, and then a sum of the window's rows."""
         window, (height, width, _, batch) = self.window, gradient.shape
-        result = np.zeros(window.padded_shape(shape), gradient.dtype)
+        padded = window.padded_shape(shape)
         split = self.weight.reshape(self.groups, -1, *self.weight.shape[1:])  # groups, outputs, rows, columns, depth
         margin = window.span[1] - 1
-        spaced = np.zeros((height, self.groups, result.shape[1] + margin, split.shape[1], batch), gradient.dtype)
+        spaced = np.zeros((height, self.groups, padded[1] + margin, split.shape[1], batch), gradient.dtype)
         grouped = gradient.reshape(height, width, self.groups, -1, batch).swapaxes(1, 2)
         spaced[:, :, margin : margin + width * window.stride[1] : window.stride[1]] = grouped
         mirrored = (
             split[:, :, :, ::-1].transpose(0, 2, 4, 3, 1).reshape(self.groups, -1, split.shape[1] * split.shape[3])
         )
+        if window.size[0] == 1 == window.stride[0]:  # no rows to sum, so the padding's gradient is never needed
+            runs = _runs(spaced, window.size[1], 1, window.dilation[1])[window.padding[0] :, window.padding[2] :]
+            return np.asarray(mirrored @ runs[: shape[0], : shape[1]]).reshape(shape)
+        result = np.zeros(padded, gradient.dtype)
         parts = mirrored @ _runs(spaced, window.size[1], 1, window.dilation[1])
         parts = parts.reshape(*parts.shape[:3], window.size[0], -1, batch)
         for index, rows in enumerate(window.taps_along(0, result.reshape(*result.shape[:2], self.groups, -1, batch))):

@@ -33,7 +33,9 @@ class MaxPool(Windowed):
         return functools.reduce(np.maximum, self.window.taps(self.window.pad(inputs[0], lowest)))
 
     def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
-        rows = self._trace_along(0, self.window.pad(inputs[0], -np.inf))
+        padded = self.window.pad(inputs[0], -np.inf)
+        is_signal = self.window.size[0] == 1 == self.window.stride[0]
+        rows = Trace(padded, lambda gradient: [gradient]) if is_signal else self._trace_along(0, padded)
         columns = self._trace_along(1, rows.result)
         return Trace(
             columns.result, lambda gradient: [self.window.unpad(rows.to_inputs(columns.to_inputs(gradient)[0])[0])]
