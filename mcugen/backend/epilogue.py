@@ -9,17 +9,15 @@ from typing import Literal
 
 import numpy as np
 
+from mcugen.backend.floats import float_function
 from mcugen.backend.lower.fuse import results_of
 from mcugen.backend.step import Helper, Job, Parameters, Routine
 from mcugen.backend.storage import UNSIGNED_OFFSET, Storage, narrowest
 from mcugen.ir.numerics import MAX_RIGHT_SHIFT, Array, Rescale
-from mcugen.ir.ops import Activation, Clip
 from mcugen.targets.cost import Work
 from mcugen.targets.target import Target
 
 INT32_LIMIT = 1 << 31
-EXP = Routine("exp", code_bytes=150, symbol="exp_of")
-FPU = Routine("fpu", helpers=("assembly",))
 LOOK_UP = Work(load=2, load_run=2, store=1, alu=1, branch=1)  # of one result, in a loop of its own
 
 PerChannel = Storage | int  # a table, or the value that all channels share
@@ -100,7 +98,7 @@ def epilogue_of(job: Job, rescale: Rescale | None = None, largest_sum: int = 0) 
     """For the job's activations, after any rescale of sums up to this size."""
     stage, source, result = job.stage, job.stage.quant, job.stage.output
     if source is None:
-        functions = tuple(_float_function(job.target, node.op) for node in stage.activations)
+        functions = tuple(float_function(job.target, node.op) for node in stage.activations)
         return Epilogue(result.dtype, functions=functions)
     results = results_of(source, stage.activations) + result.offset
     unchanged = np.arange(source.low, source.high + 1) + result.offset
@@ -152,27 +150,3 @@ def _short_form(rescale: Rescale, largest_sum: int) -> tuple[Array, Array] | Non
     once = rescale.rounding == "once" or rescale.shift.min() >= 0
     fits = largest_sum * int(multipliers.max()) < INT32_LIMIT - 1 and 1 <= right.min() <= right.max() <= MAX_RIGHT_SHIFT
     return (multipliers, right) if once and fits else None
-
-
-@dataclass(frozen=True)
-class ClipRange(Parameters):
-    low: float | None
-    high: float | None
-
-
-@dataclass(frozen=True)
-class Piecewise(Parameters):
-    function: str
-    slope: float
-
-
-def _float_function(target: Target, op: object) -> Routine:
-    if isinstance(op, Clip):
-        low, high = (None if abs(bound) > np.finfo(np.float32).max else bound for bound in op.bounds)
-        return Routine("clip", ClipRange(low, high))
-    assert isinstance(op, Activation)
-    if op.function == "tanh":
-        return Routine("tanh", code_bytes=130, helpers=(FPU,) * target.has("fpu"), symbol="tanh_of")
-    if op.function == "sigmoid":
-        return Routine("sigmoid", code_bytes=60, helpers=(EXP,))
-    return Routine("piecewise", Piecewise(op.function, op.slope), symbol=f"{op.function}_of")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.backend.epilogue import EXP
 from mcugen.backend.kernels.short import softmax_step
+from mcugen.backend.floats import EXP, LOG
 from mcugen.backend.step import Helper, Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.ops import Softmax, fixed_point
@@ -19,10 +19,9 @@ class Coefficients(Parameters):
     constants: tuple[int, ...]  # with 31 fraction bits
 
 
-MULTIPLY = Routine("fixed_multiply", code_bytes=40)
+MULTIPLY = Routine("fixed_multiply", code_bytes=60)
 RECIPROCAL = Routine("fixed_reciprocal", Coefficients(fixed_point.NEWTON_START), 90, (MULTIPLY,))
 FIXED_LOG = Routine("fixed_log", Coefficients(fixed_point.LOG), 250, (RECIPROCAL,))
-LOG = Routine("log", code_bytes=150, symbol="log_of")
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def offer(job: Job) -> Iterator[Step]:
             job.constant("powers", op.powers(source).astype(np.int32).ravel()),
             DIGIT_BITS,
             op.sum_shift(result.shape[-1]),
-            steps=None if op.log else op.steps(result.quant),
+            steps=None if op.log else fixed_point.steps_in_one(result.quant),
             terms=op.log_terms(source, result.quant) if op.log else None,
         )
     cost = Cost(result.size * Work(load=5, load_run=5, store=1, alu=80, branch=3))

@@ -22,6 +22,17 @@ from mcugen.ir.ops.short_activation import ShortActivation as ShortActivation
 from mcugen.ir.ops.slice import Slice as Slice
 from mcugen.ir.ops.softmax import Softmax as Softmax
 from mcugen.ir.ops.transpose import Transpose as Transpose
+from mcugen.ir.ops.divide import Divide as Divide
+from mcugen.ir.ops.extremum import Extremum as Extremum
+from mcugen.ir.ops.squared_difference import SquaredDifference as SquaredDifference
+from mcugen.ir.ops.prelu import PRelu as PRelu
+from mcugen.ir.ops.power import Power as Power
+from mcugen.ir.ops.reduce import Sum as Sum
+from mcugen.ir.ops.reduce import Least as Least
+from mcugen.ir.ops.arg_max import ArgMax as ArgMax
+from mcugen.ir.ops.matmul import MatMul as MatMul
+from mcugen.ir.ops.layer_norm import LayerNorm as LayerNorm
+from mcugen.ir.ops.l2_normalize import L2Normalize as L2Normalize
 from mcugen.ir.window import Window as Window
 
 OPERATORS: dict[str, type[Op]] = {

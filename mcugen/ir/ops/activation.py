@@ -12,9 +12,14 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant, round_away
 from mcugen.ir.op import EVERYTHING, Op, Range, Trace
+from mcugen.ir.ops.curves import CURVES, sigmoid
 from mcugen.ir.tensor import Shape, Tensor
 
-Function = Literal["identity", "leaky_relu", "tanh", "sigmoid", "hard_swish", "round", "table"]
+Function = Literal[
+    "identity", "leaky_relu", "tanh", "sigmoid", "hard_swish", "round", "table",
+    "abs", "elu", "erf", "exp", "gelu", "gelu_tanh", "log", "negate", "power", "reciprocal", "rsqrt", "softplus",
+    "sqrt", "square", "swish",
+]  # fmt: skip
 KNOT_BITS = 7  # an int16 table has a knot every 2**7 inputs, with straight lines between
 TANH_REACH = {"int8": 3.1, "int16": 5.6}  # from here on, tanh is within half a step of 1
 
@@ -39,7 +44,7 @@ class Activation(Op):
     pointwise = changes_type = True
 
     function: Function
-    slope: float = 0.0  # of leaky_relu below zero; for round, the step between its results
+    slope: float = 0.0  # of leaky_relu and elu just below zero; round's step; power's exponent
     table: Array | None = None  # the results for `table_inputs`, in the result's type
 
     def shape(self, *inputs: Shape) -> Shape:
@@ -55,14 +60,16 @@ class Activation(Op):
             case "tanh":
                 return np.asarray(np.tanh(values))
             case "sigmoid":
-                small = np.exp(-np.abs(values))
-                return np.asarray(np.where(values < 0, small, 1) / (1 + small))
+                return sigmoid(values)
             case "hard_swish":
                 return np.asarray(values * np.clip(values / 6 + 0.5, 0, 1))
             case "round":
                 return np.asarray(np.rint(values / self.slope) * self.slope)  # halves to even, as in ONNX
             case "table":
                 raise McugenError("a table has no float form")
+            case _:
+                with np.errstate(all="ignore"):
+                    return CURVES[self.function](values, float(self.slope))
 
     def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
         result = self.forward(inputs)
@@ -87,10 +94,13 @@ class Activation(Op):
                 return np.asarray(result * (1 - result))
             case "hard_swish":
                 return np.where(np.abs(values) < 3, values / 3 + 0.5, values > 0)
+            case _:
+                raise McugenError(f"{self.function} cannot be trained")
 
     def tabulated(self, source: Quant, result: Quant) -> Self:
-        """This function with the table that rounds it best."""
+        """This function with the table that rounds it best. Where it has no value, it has the one at 0."""
         real = self.forward([(table_inputs(source) - source.zero_point) * source.scale])
+        real = np.where(np.isnan(real), self.forward([np.zeros(1)]), real)
         return replace(self, table=result.saturate(round_away(real / result.scale) + result.zero_point))
 
     def integer(self, inputs: Sequence[Array], quants: Sequence[Quant], result: Quant) -> Array:
@@ -114,9 +124,9 @@ class Activation(Op):
 
     @property
     def keeps_order(self) -> bool:
-        return self.function not in ("hard_swish", "round", "table") and (
-            self.function != "leaky_relu" or self.slope > 0
-        )
+        if self.function in ("leaky_relu", "elu"):
+            return self.slope > 0
+        return self.function in ("identity", "tanh", "sigmoid", "erf", "exp", "softplus")
 
     @property
     def passes_gains(self) -> bool:
@@ -129,6 +139,8 @@ class Activation(Op):
     def tells_apart(self, dtype: str) -> Range:
         reach = TANH_REACH[dtype]
         spans = {"tanh": (-reach, reach), "sigmoid": (-2 * reach, 2 * reach), "hard_swish": (-3.0, np.inf)}
+        spans |= dict.fromkeys(("gelu", "gelu_tanh"), (-reach - 0.5, np.inf)) | {"erf": (-reach, reach)}
+        spans |= dict.fromkeys(("elu", "softplus"), (-2 * reach, np.inf))
         return spans.get(self.function, EVERYTHING)
 
     def quantized(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> Op:

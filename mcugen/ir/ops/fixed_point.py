@@ -1,4 +1,4 @@
-"""The fixed-point functions behind TFLite Micro's softmax, tanh and logistic, to the bit.
+"""The fixed-point functions behind TFLite Micro's softmax, tanh, logistic, division and roots, to the bit.
 
 Numbers are int64 arrays that hold 32-bit values. Qm has m integer bits and 31 - m fraction bits.
 """
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcugen.ir.numerics import Array, shift_round_away
+from mcugen.ir.numerics import Array, Quant, Rescale, shift_round_away
 
 ALMOST_ONE = (1 << 31) - 1  # in Q0
 
@@ -87,3 +87,25 @@ def logarithm(values: Array, fraction_bits: int) -> Array:
     below = multiply(mean, LOG.constant + distance + multiply(square, LOG.quadratic)) + multiply(distance, LOG.linear)
     half = multiply(quarters << 23, LOG.log_two) + multiply(shift_round_away(above, 6), reciprocal(below))
     return np.asarray(2 * half)
+
+
+def reciprocal_root(values: Array) -> tuple[Array, Array]:
+    """1 / sqrt(x) for integers below 2**62, as a Q0 factor and a right shift, by five Newton steps. 0 counts as 1."""
+    bits = bit_length(values)
+    bits = bits - (values >> np.maximum(bits - 1, 0) == 0)  # a float64 may have rounded up
+    pairs = (bits - 28) // 2
+    scaled = np.where(pairs > 0, values >> np.maximum(2 * pairs, 0), values << np.maximum(-2 * pairs, 0))
+    half, guess = ((scaled >> 1) + 1) >> 1, np.full_like(values, fixed(1, 3))
+    for _ in range(5):
+        cube = shift_up(multiply(multiply(guess, guess), guess), 6)
+        guess = (multiply(guess, fixed(1.5, 3)) - multiply(half, cube)) << 3
+    right = pairs + 11
+    root = multiply(guess, LOG.root_half) << np.maximum(-right, 0)
+    return np.where(values > 1, root, ALMOST_ONE), np.where(values > 1, np.maximum(right, 0), 0)
+
+
+def steps_in_one(result: Quant) -> tuple[int | None, int]:
+    """A Q0 factor (None for 1) and a power of two."""
+    rescale = Rescale.of(1 / result.scale)
+    factor, power = int(rescale.multiplier[0]), int(rescale.shift[0])
+    return (None, power - 1) if factor == 1 << 30 else (factor, power)

@@ -85,13 +85,6 @@ class Softmax(Op):
         """The bits that each power is rounded down by, so that a row's sum stays below 2**31."""
         return max(width.bit_length(), MICRO_SUM_SHIFT if self.micro else 1)
 
-    @staticmethod
-    def steps(result: Quant) -> tuple[int | None, int]:
-        """Result steps in 1.0: a Q0 factor (None for 1) and a power of two."""
-        rescale = Rescale.of(1 / result.scale)
-        factor, power = int(rescale.multiplier[0]), int(rescale.shift[0])
-        return (None, power - 1) if factor == 1 << 30 else (factor, power)
-
     def log_terms(self, source: Quant, result: Quant) -> LogTerms:
         if self.micro:
             rescale, reach = self._micro_input(source)
@@ -113,7 +106,7 @@ class Softmax(Op):
             slope, gain, nudge, shift, reach = self.log_terms(quants[0], result)
             depth = (distances * slope + fixed_point.logarithm(total, 31 - sum_shift) * gain + nudge) >> shift
             return result.saturate(np.where(distances > reach, result.low, result.zero_point - depth))
-        bits, (factor, power) = fixed_point.bit_length(total), self.steps(result)
+        bits, (factor, power) = fixed_point.bit_length(total), fixed_point.steps_in_one(result)
         share = fixed_point.reciprocal((total << (32 - bits)) - (1 << 31))
         share = share if factor is None else fixed_point.multiply(share, factor)
         scaled = shift_round_away(fixed_point.multiply(powers, share), np.minimum(bits + sum_shift - 1 - power, 32))
