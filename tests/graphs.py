@@ -24,6 +24,8 @@ WEIGHT_STYLES = ("random", "extreme", "highest", "lowest", "zero", "sparse", "de
 RESCALE_STYLES = ("lively", "short", "power", "extreme")
 ROUNDINGS = ("once", "twice")
 FUNCTIONS = ("tanh", "sigmoid", "leaky_relu", "hard_swish", "identity")
+CURVES = ("abs", "elu", "erf", "gelu", "gelu_tanh", "negate", "softplus", "square", "swish")  # of any value
+POSITIVE_CURVES = ("exp", "log", "power", "reciprocal", "rsqrt", "sqrt")
 BITS = {"4-bit": 4, "2-bit": 2}
 
 
@@ -249,7 +251,7 @@ class Builder:
         return self._keeping(ops.Clip(low, high), source)
 
     def activation(self, function="tanh", slope=0.1, source=None, result=None):
-        op = ops.Activation(function, slope if function == "leaky_relu" else 0.0)
+        op = ops.Activation(function, slope if function in ("leaky_relu", "elu", "power") else 0.0)
         result = result or self._covering(op.forward([self.real(source)]))
         return self.add_node(op.tabulated(self.quant(source), result) if result else op, [source or self.last], result)
 
@@ -260,6 +262,9 @@ class Builder:
         op = ops.Softmax(log, beta, micro)
         result = quant and (ops.softmax.MICRO_RESULTS[log] if micro else op.result_quant(quant))
         return self.add_node(op, [source or self.last], result)
+
+    def arg_max(self, **options):
+        return self.add_node(ops.ArgMax(**options), [self.last], ops.arg_max.INDEX)
 
     def _binary(self, op, other, source):
         sources = [source or self.last, other]

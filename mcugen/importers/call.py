@@ -42,10 +42,3 @@ class Operands:
 
     def integers(self, index: int) -> list[int]:
         return [int(number) for number in self.constant(index).ravel()]
-
-    def value_and_number(self) -> tuple[Computed, float]:
-        """The inputs of a maximum or minimum that is really a clip."""
-        first, second, *others = sorted(self.tensors, key=lambda tensor: isinstance(tensor, Fixed))
-        if others or isinstance(first, Fixed) or isinstance(second, Computed) or second.values.size != 1:
-            raise McugenError("it is supported with a single constant number only")
-        return self.builder.with_rank(first, len(second.shape)), float(second.values.item())

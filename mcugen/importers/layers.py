@@ -12,7 +12,6 @@ from mcugen.importers.rounding import Snap, signed
 from mcugen.ir.numerics import Array, Rescale
 from mcugen.ir.op import Op
 from mcugen.ir.ops import (
-    Activation,
     Add,
     Affine,
     AveragePool,
@@ -65,16 +64,29 @@ def _with_last(builder: Builder, value: Computed, axis: int) -> Frame:
 
 
 def softmax(builder: Builder, op: Softmax, value: Computed, axis: int) -> Computed:
+    return along(builder, op, value, axis)
+
+
+def along(builder: Builder, op: Op, value: Computed, axis: int) -> Computed:
+    """An operator that works along its input's last axis, along any."""
     axis = value.axis(axis)
     builder.works_along([axis])
     frame = _with_last(builder, value, axis)
-    return Computed.of(builder.emit(op, builder.stored(value, frame)), value.shape, frame)
+    name = builder.emit(op, builder.stored(value, frame))
+    return Computed.of(name, (*value.shape[:axis], builder.shapes[name][-1], *value.shape[axis + 1 :]), frame)
 
 
 def reduce(
-    builder: Builder, value: Computed, axes: Iterable[int], *, keep: bool, largest: bool, rescale: Rescale | None = None
+    builder: Builder,
+    value: Computed,
+    axes: Iterable[int],
+    *,
+    keep: bool,
+    largest: bool = False,
+    rescale: Rescale | None = None,
+    op: Op | None = None,
 ) -> Computed:
-    """The mean or the largest along some axes, as a pool."""
+    """The mean or the largest along some axes, as a pool; or `op`, which works along the second of three."""
     reduced = {value.axis(axis) for axis in axes}
     builder.works_along(reduced)
     inside = [axis for axis in value.order if axis in reduced]
@@ -83,9 +95,9 @@ def reduce(
     after = [axis for axis in value.order[start:] if axis not in reduced]
     rows, width, channels = (math.prod(framed(value.shape, part)) for part in (before, inside, after))
     shape, size = (rows, width, channels), (1, width)
-    if rows == 1 and (held := builder.shapes[value.name])[2:] == (channels,):
+    if not op and rows == 1 and (held := builder.shapes[value.name])[2:] == (channels,):
         shape, size = (held[0], held[1], channels), (held[0], held[1])
-    op = MaxPool(Window(size)) if largest else AveragePool(Window(size), rescale=rescale)
+    op = op or (MaxPool(Window(size)) if largest else AveragePool(Window(size), rescale=rescale))
     name = builder.emit(op, builder.stored(value, before + inside + after, shape))
     sizes = [1 if axis in reduced else size for axis, size in enumerate(value.shape)]
     result = Computed.of(name, sizes, before + after)
@@ -147,11 +159,11 @@ def concatenate(builder: Builder, parts: Sequence[Operand], axis: int) -> Comput
     builder.works_along([axis] if all(isinstance(part, Computed) for part in parts) else [0])
     shape = Concat(axis).shape(*(part.shape for part in parts))
     frame = builder.frame(first, [axis])
-    names = [_operand(builder, part, frame) for part in parts]
+    names = [operand(builder, part, frame) for part in parts]
     return Computed.of(builder.emit(Concat(frame.index(axis)), *names), shape, frame)
 
 
-def _operand(builder: Builder, tensor: Operand, frame: Frame) -> str:
+def operand(builder: Builder, tensor: Operand, frame: Frame) -> str:
     if isinstance(tensor, Computed):
         return builder.stored(tensor, frame)
     held = [axis for axis in frame if axis is not None]
@@ -193,10 +205,17 @@ def arithmetic(builder: Builder, kind: Arithmetic, first: Operand, second: Opera
         axes = _long_axes(other.shape)
         if len(axes) <= 1:
             return affine(builder, value, *_as_affine(kind, other.values, other is first), *axes)
+    return combined(builder, op, first, second)
+
+
+def combined(builder: Builder, op: Op, *tensors: Operand) -> Computed:
+    """Any operator of two tensors that works element by element, with NumPy's broadcasting."""
+    first, second = (_with_rank(builder, tensor, max(1, *(len(t.shape) for t in tensors))) for tensor in tensors)
+    shape = op.shape(first.shape, second.shape)
+    builder.works_along([0] if shape[0] > 1 else [])
+    value = max((tensor for tensor in (first, second) if isinstance(tensor, Computed)), key=lambda tensor: tensor.size)
     frame = builder.frame(value, _long_axes(shape))
-    return Computed.of(
-        builder.emit(op, _operand(builder, first, frame), _operand(builder, second, frame)), shape, frame
-    )
+    return Computed.of(builder.emit(op, operand(builder, first, frame), operand(builder, second, frame)), shape, frame)
 
 
 def _long_axes(shape: Shape) -> list[int]:
@@ -225,11 +244,3 @@ def clip(builder: Builder, value: Computed, low: float, high: float = math.inf) 
 
 def ceiling(builder: Builder, value: Computed, high: float) -> Computed:
     return clip(builder, value, -math.inf, high)
-
-
-def prelu(builder: Builder, value: Computed, slopes: Array) -> Computed:
-    """A leaky ReLU whose slope may differ from channel to channel."""
-    if len(np.unique(slopes)) == 1:
-        return builder.apply(Activation("leaky_relu", float(slopes.flat[0])), value)
-    below = arithmetic(builder, "multiply", ceiling(builder, value, 0.0), Fixed(slopes))
-    return arithmetic(builder, "add", clip(builder, value, 0.0), below)

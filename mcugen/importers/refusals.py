@@ -16,7 +16,6 @@ from mcugen.ir.tensor import Shape
 DAMAGE = (ArithmeticError, AttributeError, LookupError, NotImplementedError, TypeError, ValueError, struct.error)
 REMEDIES = {
     "QLinear|Integer|DynamicQuantize": "quantise statically, in QDQ format, or export the float model with --calibrate",
-    "^(ArgMax|ARG_MAX)$": "export the scores, and call nerve_classify",
     "^com.microsoft": "import the model as it was before ONNX Runtime optimised it",
 }
 # Converters break these layers into many operators, but leave the layer's name in theirs.

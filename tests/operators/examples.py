@@ -28,8 +28,39 @@ def _on_int16(op, result):
     )
 
 
+def _pair(op):
+    return _with_sibling(lambda b, first, second: b.apply(op, first, second))
+
+
+def _positive(b):
+    return b.activation("sigmoid").clip(0.1).last
+
+
+def _attention(b):
+    return b.apply(ops.MatMul(4, 0.5), b.last, b.transpose((0, 2, 1)).last)
+
+
+def _norm(centers):
+    return lambda b: b.apply(ops.LayerNorm(np.float32([2, -1, 0.5, 1]), np.float32([0, 1, -1, 0.2]), 1e-3, centers))
+
+
 EXAMPLES = {
-    "activation": [lambda b: b.activation("sigmoid"), lambda b: b.activation("leaky_relu")],
+    "arg_max": [lambda b: b.arg_max(), lambda b: b.arg_max(largest=False, last=True)],
+    "divide": [lambda b: b.apply(ops.Divide(), b.last, _positive(b))],
+    "extremum": [_pair(ops.Extremum()), _pair(ops.Extremum(largest=False))],
+    "l2_normalize": [lambda b: b.apply(ops.L2Normalize())],
+    "layer_norm": [_norm(True), _norm(False)],
+    "least": [lambda b: b.apply(ops.Least(1))],
+    "matmul": [_attention],
+    "power": [lambda b: b.apply(ops.Power(), *(b.last, _positive(b))[::-1])],
+    "prelu": [lambda b: b.apply(ops.PRelu(), b.last, b.constant((1, 1, 4)).last)],
+    "squared_difference": [_pair(ops.SquaredDifference())],
+    "sum": [lambda b: b.apply(ops.Sum(0)), lambda b: b.apply(ops.Sum(2))],
+    "activation": [
+        lambda b: b.activation("sigmoid"),
+        lambda b: b.activation("leaky_relu"),
+        lambda b: b.activation("gelu"),
+    ],
     "add": [_with_sibling(lambda b, first, second: b.add(first, subtract=True, source=second))],
     "affine": [lambda b: b.apply(ops.Affine(np.float32([2, -1, 0.5, 1]), np.float32([0, 1, -1, 0.2])))],
     "average_pool": [lambda b: b.average_pool((2, 3), (1, 2), "same", count_padding=True)],

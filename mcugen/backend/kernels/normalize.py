@@ -45,7 +45,10 @@ def offer(job: Job) -> Iterator[Step]:
         parameters = Normalize(epilogue, squares_type, shared("gains", gains), shared("offsets", offsets), terms)
     else:
         parameters = Normalize(epilogue, squares_type, steps=fixed_point.steps_in_one(quant) if quant else (None, 0))
-    cost, helpers = Cost(source.size * VALUE + source.size // source.channels * ROW), (ROOT if quant else square_root(job.target),)
+    cost, helpers = (
+        Cost(source.size * VALUE + source.size // source.channels * ROW),
+        (ROOT if quant else square_root(job.target),),
+    )
     yield Step(job, op.kind, op.kind.replace("_", " "), parameters, cost, 440, 152, helpers, reach=EACH_ROW)
 
 

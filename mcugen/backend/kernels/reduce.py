@@ -34,8 +34,14 @@ def offer(job: Job) -> Iterator[Step]:
         epilogue = epilogue_of(job, op.rescale(source.quant, quant), largest)
     elif not isinstance(op, ArgMax):
         epilogue = epilogue_of(job)
-    loops, along = loop_nest(result.shape[by_rows:], strides[by_rows:]), Loop(count, (math.prod(source.shape[axis + 1 :]),))
-    parameters, cost = Reduce(loops, by_rows, along, held_type, epilogue), Cost(source.size * VALUE + result.size * RESULT)
+    loops, along = (
+        loop_nest(result.shape[by_rows:], strides[by_rows:]),
+        Loop(count, (math.prod(source.shape[axis + 1 :]),)),
+    )
+    parameters, cost = (
+        Reduce(loops, by_rows, along, held_type, epilogue),
+        Cost(source.size * VALUE + result.size * RESULT),
+    )
     yield Step(job, "reduce", op.kind, parameters, cost, 170, 72, reach=EACH_ROW if by_rows else None)
 
 

@@ -1,23 +1,88 @@
-"""ONNX's arithmetic, activations, reductions and softmax."""
+"""ONNX's arithmetic, activations and softmax."""
 
 import functools
 import math
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.importers import layers
-from mcugen.importers.builder import Computed, Fixed, Operand
+from mcugen.importers import arithmetic, layers
+from mcugen.importers.builder import Builder, Computed, Fixed, Operand
 from mcugen.importers.onnx.call import Call, Handler
 from mcugen.ir.op import Op
 from mcugen.ir.ops import Activation, Softmax
+from mcugen.ir.ops.activation import Function
+
+FUNCTIONS: dict[str, Function] = {
+    "Abs": "abs", "Erf": "erf", "Exp": "exp", "Reciprocal": "reciprocal", "Softplus": "softplus", "Sqrt": "sqrt",
+}  # fmt: skip
+SELU_ALPHA, SELU_GAMMA = 1.67326319, 1.05070102
+MASKED = -1e30  # stands for minus infinity in an attention mask, as constants are finite
 
 
 def _arithmetic(kind: layers.Arithmetic, call: Call) -> Operand:
     call.ignore("broadcast")
-    return functools.reduce(partial(layers.arithmetic, call.builder, kind), call.tensors)
+    return layers.arithmetic(call.builder, kind, *(map(_finite, call.tensors) if kind == "add" else call.tensors))
+
+
+def _finite(tensor: Operand) -> Operand:
+    if isinstance(tensor, Fixed) and np.isneginf(tensor.values).any():
+        return Fixed(np.maximum(tensor.values, MASKED))
+    return tensor
+
+
+def _where(call: Call) -> Operand:
+    """With a constant condition, as in an attention mask: each side times 0 or 1."""
+    builder, chosen, parts = call.builder, call.constant(0).astype(bool), list[Operand]()
+    for tensor, mask in ((_finite(call.tensor(1)), chosen), (_finite(call.tensor(2)), ~chosen)):
+        if isinstance(tensor, Fixed):
+            parts.append(Fixed(np.where(mask, tensor.values, 0)))
+        else:
+            parts.append(layers.arithmetic(builder, "multiply", tensor, Fixed(mask.astype(np.float32))))
+    return arithmetic.total(builder, parts)
+
+
+def _mean(call: Call) -> Computed:
+    total = arithmetic.total(call.builder, call.tensors)
+    return layers.arithmetic(call.builder, "multiply", total, Fixed(np.array(1 / len(call.inputs))))
+
+
+def _of_two(combine: Callable[[Builder, Operand, Operand], Computed], call: Call) -> Computed:
+    call.ignore("broadcast")
+    return combine(call.builder, call.tensor(0), call.tensor(1))
+
+
+def _scaled(call: Call, op: Activation, inner: float, outer: float) -> Computed:
+    """outer * op(inner * value)"""
+    value = call.builder.apply(op, call.value if inner == 1 else layers.affine(call.builder, call.value, inner, 0.0))
+    return value if outer == 1 else layers.affine(call.builder, value, outer, 0.0)
+
+
+def _stretched(op: Activation, stretch: float, call: Call) -> Computed:
+    return _scaled(call, op, 1 / stretch, stretch)
+
+
+def _celu(call: Call) -> Computed:
+    if (alpha := call.get("alpha", 1.0)) <= 0:
+        raise McugenError(f"alpha={alpha!r} is not supported")
+    return _stretched(Activation("elu", 1.0), alpha, call)
+
+
+def _gelu(call: Call) -> Computed:
+    return _apply(Activation("gelu" if call.choice("approximate", "none", "tanh") == "none" else "gelu_tanh"), call)
+
+
+def _mish(call: Call) -> Computed:
+    gate = call.builder.apply(Activation("tanh"), _apply(Activation("softplus"), call))
+    return layers.arithmetic(call.builder, "multiply", call.value, gate)
+
+
+def _softsign(call: Call) -> Computed:
+    return arithmetic.divide(
+        call.builder, call.value, layers.affine(call.builder, _apply(Activation("abs"), call), 1, 1)
+    )
 
 
 def _apply(op: Op, call: Call) -> Computed:
@@ -33,11 +98,6 @@ def _hard_sigmoid(call: Call) -> Computed:
     return layers.clip(call.builder, line, 0.0, 1.0)
 
 
-def _swish(call: Call) -> Computed:
-    call.choice("alpha", 1.0)
-    return layers.arithmetic(call.builder, "multiply", call.value, _apply(Activation("sigmoid"), call))
-
-
 def _softmax(log: bool, call: Call) -> Computed:
     builder, value = call.builder, call.value
     axis = value.axis(call.get("axis", -1 if call.opset >= 13 else 1))
@@ -49,23 +109,6 @@ def _softmax(log: bool, call: Call) -> Computed:
     )
 
 
-def _log(call: Call) -> Computed:
-    node = call.builder.nodes.get(call.value.name)
-    if not (node and isinstance(node.op, Softmax) and not node.op.log):
-        raise McugenError("it is supported straight after a softmax only")
-    return replace(call.value, name=call.builder.emit(replace(node.op, log=True), *node.inputs))
-
-
-def _reduce(kind: str, call: Call) -> Computed:
-    value, keep, may_do_nothing = call.value, bool(call.get("keepdims", 1)), call.get("noop_with_empty_axes")
-    if not (axes := call.listed("axes", 1)) and may_do_nothing:
-        return value
-    result = layers.reduce(call.builder, value, axes or range(len(value.shape)), keep=keep, largest=kind == "max")
-    if kind != "sum":
-        return result
-    return layers.arithmetic(call.builder, "multiply", result, Fixed(np.array(value.size / result.size)))
-
-
 def _dropout(call: Call) -> Computed:
     call.ignore("seed", "is_test")
     if call.number("ratio", 1, 0.5) and call.has(2) and call.constant(2).any():
@@ -75,27 +118,36 @@ def _dropout(call: Call) -> Computed:
 
 HANDLERS: dict[str, Handler] = {
     "Add": partial(_arithmetic, "add"),
+    "Celu": _celu,
     "Clip": _clip,
-    "Div": lambda call: layers.arithmetic(call.builder, "multiply", call.value, Fixed(1 / call.constant(1))),
+    "Div": partial(_of_two, arithmetic.divide),
     "Dropout": _dropout,
+    "Elu": lambda call: _apply(Activation("elu", float(call.get("alpha", 1.0))), call),
+    "Gelu": _gelu,
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": partial(_apply, Activation("hard_swish")),
     "LeakyRelu": lambda call: _apply(Activation("leaky_relu", float(call.get("alpha", 0.01))), call),
-    "Log": _log,
+    "Log": lambda call: arithmetic.logarithm(call.builder, call.value),
     "LogSoftmax": partial(_softmax, True),
-    "Max": lambda call: layers.clip(call.builder, *call.value_and_number(), np.inf),
-    "Min": lambda call: layers.ceiling(call.builder, *call.value_and_number()),
+    "Max": lambda call: functools.reduce(partial(arithmetic.extremum, call.builder, True), call.tensors),
+    "Mean": _mean,
+    "Min": lambda call: functools.reduce(partial(arithmetic.extremum, call.builder, False), call.tensors),
+    "Mish": _mish,
     "Mul": partial(_arithmetic, "multiply"),
     "Neg": lambda call: layers.affine(call.builder, call.value, -1.0, 0.0),
-    "PRelu": lambda call: layers.prelu(call.builder, call.value, call.constant(1)),
-    "ReduceMax": partial(_reduce, "max"),
-    "ReduceMean": partial(_reduce, "mean"),
-    "ReduceSum": partial(_reduce, "sum"),
+    "PRelu": partial(_of_two, arithmetic.prelu),
+    "Pow": partial(_of_two, arithmetic.power),
     "Relu": lambda call: layers.clip(call.builder, call.value, 0.0),
+    "Selu": lambda call: _scaled(
+        call, Activation("elu", call.get("alpha", SELU_ALPHA)), 1, call.get("gamma", SELU_GAMMA)
+    ),
     "Sigmoid": partial(_apply, Activation("sigmoid")),
     "Softmax": partial(_softmax, False),
+    "Softsign": _softsign,
     "Sub": partial(_arithmetic, "subtract"),
-    "Sum": partial(_arithmetic, "add"),
-    "Swish": _swish,
+    "Sum": lambda call: arithmetic.total(call.builder, call.tensors),
+    "Swish": lambda call: _stretched(Activation("swish"), 1 / call.get("alpha", 1.0), call),
     "Tanh": partial(_apply, Activation("tanh")),
+    "Where": _where,
+    **{name: partial(_apply, Activation(function)) for name, function in FUNCTIONS.items()},
 }

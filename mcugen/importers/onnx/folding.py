@@ -19,7 +19,7 @@ FOLDED = MOVES | {
     *("Expand", "Floor", "Gather", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Log", "Max", "Min", "Mod"),
     *("Mul", "Neg", "Not", "Or", "Pad", "Pow", "Range", "Reciprocal", "ReduceL2", "ReduceMax", "ReduceMean"),
     *("ReduceMin", "ReduceProd", "ReduceSum", "Relu", "Round", "Sigmoid", "Slice", "Split", "Sqrt", "Sub", "Tanh"),
-    *("Tile", "Where"),
+    *("Cos", "Erf", "Sin", "Tile", "Trilu", "Where"),
 }
 SHAPE_DATA = 64  # elements: larger inputs cannot decide a result's shape
 

@@ -14,7 +14,7 @@ from mcugen.errors import McugenError
 from mcugen.importers import rounding
 from mcugen.importers.builder import Builder, Computed, Fixed, Operand, check_total
 from mcugen.importers.edges import AS_IN_FILE, Edges
-from mcugen.importers.onnx import classical, elementwise, folding, quantizers, selection, shapes, weighted
+from mcugen.importers.onnx import classical, elementwise, folding, quantizers, reductions, selection, shapes, weighted
 from mcugen.importers.onnx.call import Call
 from mcugen.importers.onnx.classical import Label
 from mcugen.importers.onnx.file import OnnxFile, declared_shape, domain_of, type_name
@@ -24,9 +24,11 @@ from mcugen.importers.onnx.qlinear import qlinear_body
 from mcugen.importers.refusals import DAMAGE, Refusals, one_sample_if_possible, unsupported
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant
+from mcugen.ir.passes.spelled_out import fuse_spelled_out
 from mcugen.ir.tensor import Shape, Tensor
 
 HANDLERS = classical.HANDLERS | elementwise.HANDLERS | selection.HANDLERS | shapes.HANDLERS | weighted.HANDLERS
+HANDLERS |= reductions.HANDLERS
 SPECIAL = {"ArgMax", "Constant", "DequantizeLinear", "If", "LinearClassifier", "QuantizeLinear"}
 KEEP_INTEGERS = folding.MOVES | {"MaxPool"} | selection.HANDLERS.keys() - {"Pad"}
 FILE_NODES = 16 * limits.GRAPH_NODES  # most are folded away
@@ -91,6 +93,7 @@ class _Import:
             raise McugenError(f"{plain[0]} tensors are not supported")
         found = [(name, self.known[name]) for name in names]
         graph = self.builder.graph([(name, value) for name, value in found if not isinstance(value, Label)])
+        graph = fuse_spelled_out(graph)
         takes_bytes = [dtype == "uint8" for dtype in self.input_types.values()]
         unsigned = {source.name for source in itertools.compress(graph.inputs, takes_bytes)} & self.quantised_inputs
         bytes_out = [isinstance(quant, Quant) and quant.dtype == "uint8" for quant in held]
@@ -175,8 +178,8 @@ class _Import:
         elif kind in ("QuantizeLinear", "DequantizeLinear"):
             results = [self._quantize(node, call) if kind == "QuantizeLinear" else self._dequantize(node, call)]
         elif kind == "ArgMax":
-            call.ignore("axis", "keepdims", "select_last_index")
-            results = [Label()]
+            index = reductions.index_of_best(True, call)
+            results = [Label() if index.size == 1 and self._is_label(node) else index]
         elif kind == "LinearClassifier":
             results = [*classical.linear_classifier(call)]
         elif kind == "If":
@@ -186,6 +189,11 @@ class _Import:
         if attributes:
             raise McugenError(f"its attribute {next(iter(attributes))!r} is not supported")
         return results
+
+    def _is_label(self, node: NodeProto) -> bool:
+        """A classifier's best class, beside its scores: `nerve_classify` gives it."""
+        names = any(other.op_type == "ArrayFeatureExtractor" for other in self.file.graph.node)
+        return names or (len(self.outputs) == 2 and node.output[0] in self.outputs)
 
     def _attribute(self, attribute: AttributeProto) -> Any:
         if (value := helper.get_attribute_value(attribute)) is None:

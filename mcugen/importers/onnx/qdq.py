@@ -100,7 +100,7 @@ class _Conversion:
         return self._emit(name, _tabulated(Activation("identity"), self.quants[source], quant), [source], quant)
 
     def _convert(self, node: Node, inputs: list[str]) -> str:
-        op, quant = node.op, self.wanted[node.name]
+        op, quant = node.op, node.quant or self.wanted[node.name]
         if len(node.outputs) > 1:
             raise _StaysFloat
         if isinstance(op, Snap):

@@ -10,6 +10,8 @@ from mcugen.importers import layers
 from mcugen.importers.builder import Computed, Fixed
 from mcugen.importers.onnx.call import Call, Handler
 from mcugen.importers.onnx.file import type_name
+from mcugen.ir.ops import Dequantize
+from mcugen.ir.ops.arg_max import INDEX
 
 FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE)
 
@@ -39,7 +41,10 @@ def _cast(call: Call) -> Computed:
     call.ignore("saturate", "round_mode")
     if call.has(1) and isinstance(like := call.tensor(1), Fixed) and like.values.dtype not in (np.float32, np.float64):
         raise McugenError(f"a cast to {like.values.dtype} is not supported")
-    if (target := call.get("to", TensorProto.FLOAT)) not in FLOATS:
+    target, is_index = call.get("to", TensorProto.FLOAT), call.builder.quants[call.value.name] == INDEX
+    if is_index and target in (*FLOATS, TensorProto.INT32, TensorProto.INT64):
+        return call.builder.apply(Dequantize(), call.value) if target in FLOATS else call.value
+    if target not in FLOATS:
         raise McugenError(f"a cast to {type_name(target)} is not supported")
     return call.value
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from mcugen.errors import McugenError
-from mcugen.importers import layers
+from mcugen.importers import layers, products
 from mcugen.importers.builder import Computed, Fixed, framed
 from mcugen.importers.onnx.call import Call, Handler
 from mcugen.ir.numerics import Array
@@ -110,6 +110,8 @@ def _dense(call: Call, value: Computed, weights: Fixed, gain: float = 1.0, bias:
 
 def _gemm(call: Call) -> Computed:
     call.ignore("broadcast")
+    if not _has_weights(call):
+        return _gemm_of_tensors(call)
     value = call.value
     if call.get("transA") and len(value.shape) > 1:
         value = call.builder.transpose(value, (*range(len(value.shape) - 2), -1, -2))
@@ -122,7 +124,29 @@ def _gemm(call: Call) -> Computed:
     return layers.arithmetic(call.builder, "add", _dense(call, value, weights, gain), addend)
 
 
+def _has_weights(call: Call) -> bool:
+    return isinstance(call.tensor(0), Computed) and isinstance(call.tensor(1), Fixed)
+
+
+def _gemm_of_tensors(call: Call) -> Computed:
+    builder = call.builder
+    sides = (
+        products.flipped(builder, t) if call.get(f"trans{side}") else t
+        for side, t in zip("AB", call.tensors, strict=False)
+    )
+    result, beta = products.matmul(builder, *sides), call.get("beta", 1.0)
+    result = layers.affine(builder, result, alpha, 0.0) if (alpha := call.get("alpha", 1.0)) != 1 else result
+    if not (call.has(2) and beta):
+        return result
+    addend = call.tensor(2)
+    if beta != 1:
+        addend = Fixed(addend.values * beta) if isinstance(addend, Fixed) else layers.affine(builder, addend, beta, 0.0)
+    return layers.arithmetic(builder, "add", result, addend)
+
+
 def _matmul(call: Call) -> Computed:
+    if not _has_weights(call):
+        return products.matmul(call.builder, *call.tensors)
     builder, value, weights = call.builder, call.value, call.fixed(1)
     if len(weights.shape) == 2:
         return _dense(call, value, _transposed(weights))
@@ -164,6 +188,7 @@ HANDLERS: dict[str, Handler] = {
     "AveragePool": partial(_pool, False),
     "BatchNormalization": _batch_norm,
     "Conv": _convolution,
+    "Einsum": lambda call: products.einsum(call.builder, call.get("equation"), call.tensors),
     "Gemm": _gemm,
     "GlobalAveragePool": partial(_global_pool, False),
     "GlobalMaxPool": partial(_global_pool, True),

@@ -7,7 +7,7 @@ from mcugen.errors import McugenError
 from mcugen.importers.builder import Builder, Computed, Operand
 from mcugen.importers.edges import AS_IN_FILE, Edges
 from mcugen.importers.refusals import Refusals, one_sample_if_possible, unsupported
-from mcugen.importers.tflite import folding, moves, variables
+from mcugen.importers.tflite import arithmetic, folding, moves, variables
 from mcugen.importers.tflite.dilation import with_dilations
 from mcugen.importers.tflite.file import Operator, TfliteFile
 from mcugen.importers.tflite.operators import HANDLERS as LAYERS
@@ -17,9 +17,10 @@ from mcugen.ir.names import Names
 from mcugen.ir.ops import Dequantize
 from mcugen.ir.passes import run_passes
 from mcugen.ir.passes.conversions import tabulate_floats, with_integer_edges
+from mcugen.ir.passes.spelled_out import fuse_spelled_out
 from mcugen.ir.tensor import Shape, Tensor, shape_text
 
-HANDLERS = {**LAYERS, **moves.HANDLERS}
+HANDLERS = {**LAYERS, **arithmetic.HANDLERS, **moves.HANDLERS}
 TAKE_UINT8 = {"DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "SQUEEZE"}  # it occurs round an int8 model
 # Those that give TFLite Micro's bytes on int16 too, as do all that only move values.
 TAKE_INT16 = {
@@ -28,9 +29,14 @@ TAKE_INT16 = {
     *("RELU_0_TO_1", "RELU_N1_TO_1", "SOFTMAX", "SUB", "TANH", "TRANSPOSE", *TAKE_UINT8, *moves.HANDLERS),
 }
 # How many of an operator's first inputs hold real values, where that is more than one. None stands for all.
-REAL_OPERANDS: dict[str, int | None] = dict.fromkeys(
-    ("ADD", "CONV_2D", "DEPTHWISE_CONV_2D", "DIV", "FULLY_CONNECTED", "MAXIMUM", "MINIMUM", "MUL", "PRELU", "SUB"), 2
-) | {"CONCATENATION": None, "PACK": None, "SPLIT": 0}
+REAL_OPERANDS: dict[str, int | None] = (
+    dict.fromkeys(
+        ("ADD", "CONV_2D", "DEPTHWISE_CONV_2D", "DIV", "FULLY_CONNECTED", "MAXIMUM", "MINIMUM", "MUL", "PRELU", "SUB"),
+        2,
+    )
+    | {"CONCATENATION": None, "PACK": None, "SPLIT": 0}
+    | arithmetic.REAL_OPERANDS
+)
 
 
 def read_tflite(content: bytes, edges: Edges = AS_IN_FILE) -> Model:
@@ -81,6 +87,7 @@ class _Import:
                 self._convert(operator, label)
         self.refusals.check()
         graph = self.builder.graph([(self.file.tensors[index].name, self._tensor(index)) for index in outputs])
+        graph = fuse_spelled_out(graph)
         if any(isinstance(node.op, Dequantize) for node in graph.nodes):
             graph = run_passes(graph, [tabulate_floats])
         return self.builder.model(with_integer_edges(graph), self.takes_bytes)
@@ -122,7 +129,9 @@ def _compute(kind: str, call: Call) -> list[Operand]:
     if kind not in HANDLERS:
         raise unsupported(kind)
     computed = [info for value, info in zip(call.inputs, call.infos, strict=True) if isinstance(value, Computed)]
-    for info in filter(None, (*call.outputs, *(computed if kind != "CAST" else ()))):
+    for info in filter(
+        None, (*(() if kind in arithmetic.GIVE_INDICES else call.outputs), *(computed if kind != "CAST" else ()))
+    ):
         if not (info.dtype == "float32" or (info.quant and (info.dtype != "uint8" or kind in TAKE_UINT8))):
             raise McugenError(f"{info.dtype} tensors are not supported: convert the model to float32 or int8")
     if kind not in TAKE_INT16 and any(info and info.dtype == "int16" for info in (*computed[:1], call.output)):

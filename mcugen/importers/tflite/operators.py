@@ -11,7 +11,7 @@ import tflite
 
 from mcugen.errors import McugenError
 from mcugen.importers import layers
-from mcugen.importers.builder import Builder, Computed, Fixed
+from mcugen.importers.builder import Computed
 from mcugen.importers.call import Operands
 from mcugen.importers.tflite import micro
 from mcugen.importers.tflite.file import MAX_RANK, TYPES, TensorInfo, names_of
@@ -149,44 +149,13 @@ def _arithmetic(kind: layers.Arithmetic, call: Call) -> Computed:
     return call.fused(layers.arithmetic(call.builder, kind, call.tensor(0), call.tensor(1)))
 
 
-def _only_float(call: Call) -> None:
-    if call.quants:
-        raise McugenError("it is supported in float models only")
-
-
-def _prelu(call: Call) -> Computed:
-    _only_float(call)
-    return layers.prelu(call.builder, call.value, call.constant(1))
-
-
-def _negate(call: Call) -> Computed:
-    _only_float(call)
-    return layers.affine(call.builder, call.value, -1.0, 0.0)
-
-
-def _divide(call: Call) -> Computed:
-    _only_float(call)
-    return call.fused(layers.arithmetic(call.builder, "multiply", call.value, Fixed(1 / call.constant(1))))
-
-
 def _activation(op: Activation, call: Call) -> Computed:
     return call.builder.apply(micro.tabulated(op, *call.quants) if call.quants else op, call.value)
 
 
 def _clip(op: Clip, call: Call) -> Computed:
     rescales = call.quants and call.quants[0] != call.quants[1]
-    if rescales and op is CLIPS["RELU6"]:
-        raise McugenError(
-            "its input and result differ in scale, which TFLite Micro computes wrongly: "
-            "export the float model with --calibrate"
-        )
     return call.builder.apply(op, _activation(Activation("identity"), call) if rescales else call.value)
-
-
-def _bound(limited: Callable[[Builder, Computed, float], Computed], call: Call) -> Computed:
-    """MINIMUM or MAXIMUM with one number."""
-    _same_quant(call, len(call.infos))
-    return limited(call.builder, *call.value_and_number())
 
 
 def _softmax(log: bool, call: Call) -> Computed:
@@ -252,22 +221,17 @@ HANDLERS: dict[str, Callable[[Call], Computed | list[Computed]]] = {
     "CONV_2D": partial(_convolution, 0),
     "DEPTHWISE_CONV_2D": partial(_convolution, 3),
     "DEQUANTIZE": lambda call: call.builder.apply(Dequantize(), call.value),
-    "DIV": _divide,
     "EXPAND_DIMS": _expand_dims,
     "FULLY_CONNECTED": _fully_connected,
     "HARD_SWISH": partial(_activation, Activation("hard_swish")),
     "LEAKY_RELU": lambda call: _activation(Activation("leaky_relu", call.options.Alpha()), call),
     "LOGISTIC": partial(_activation, Activation("sigmoid")),
     "LOG_SOFTMAX": partial(_softmax, True),
-    "MAXIMUM": partial(_bound, layers.clip),
     "MAX_POOL_2D": partial(_pool, MaxPool),
     "MEAN": partial(_reduce, False),
-    "MINIMUM": partial(_bound, layers.ceiling),
     "MUL": partial(_arithmetic, "multiply"),
-    "NEG": _negate,
     "PAD": _pad,
     "PADV2": _pad,
-    "PRELU": _prelu,
     "QUANTIZE": _quantize,
     "REDUCE_MAX": partial(_reduce, True),
     "RESHAPE": _reshape,

@@ -4,6 +4,7 @@ from mcugen.ir.op import Op
 from mcugen.ir.ops.activation import Activation as Activation
 from mcugen.ir.ops.add import Add as Add
 from mcugen.ir.ops.affine import Affine as Affine
+from mcugen.ir.ops.arg_max import ArgMax as ArgMax
 from mcugen.ir.ops.average_pool import AveragePool as AveragePool
 from mcugen.ir.ops.broadcast import Broadcast as Broadcast
 from mcugen.ir.ops.clip import Clip as Clip
@@ -13,26 +14,25 @@ from mcugen.ir.ops.conv import Conv as Conv
 from mcugen.ir.ops.convert import Dequantize as Dequantize
 from mcugen.ir.ops.convert import Quantize as Quantize
 from mcugen.ir.ops.dense import Dense as Dense
+from mcugen.ir.ops.divide import Divide as Divide
+from mcugen.ir.ops.extremum import Extremum as Extremum
+from mcugen.ir.ops.l2_normalize import L2Normalize as L2Normalize
+from mcugen.ir.ops.layer_norm import LayerNorm as LayerNorm
 from mcugen.ir.ops.linear import Linear as Linear
+from mcugen.ir.ops.matmul import MatMul as MatMul
 from mcugen.ir.ops.max_pool import MaxPool as MaxPool
 from mcugen.ir.ops.multiply import Multiply as Multiply
 from mcugen.ir.ops.pad import Pad as Pad
+from mcugen.ir.ops.power import Power as Power
+from mcugen.ir.ops.prelu import PRelu as PRelu
+from mcugen.ir.ops.reduce import Least as Least
+from mcugen.ir.ops.reduce import Sum as Sum
 from mcugen.ir.ops.reshape import Reshape as Reshape
 from mcugen.ir.ops.short_activation import ShortActivation as ShortActivation
 from mcugen.ir.ops.slice import Slice as Slice
 from mcugen.ir.ops.softmax import Softmax as Softmax
-from mcugen.ir.ops.transpose import Transpose as Transpose
-from mcugen.ir.ops.divide import Divide as Divide
-from mcugen.ir.ops.extremum import Extremum as Extremum
 from mcugen.ir.ops.squared_difference import SquaredDifference as SquaredDifference
-from mcugen.ir.ops.prelu import PRelu as PRelu
-from mcugen.ir.ops.power import Power as Power
-from mcugen.ir.ops.reduce import Sum as Sum
-from mcugen.ir.ops.reduce import Least as Least
-from mcugen.ir.ops.arg_max import ArgMax as ArgMax
-from mcugen.ir.ops.matmul import MatMul as MatMul
-from mcugen.ir.ops.layer_norm import LayerNorm as LayerNorm
-from mcugen.ir.ops.l2_normalize import L2Normalize as L2Normalize
+from mcugen.ir.ops.transpose import Transpose as Transpose
 from mcugen.ir.window import Window as Window
 
 OPERATORS: dict[str, type[Op]] = {

@@ -11,7 +11,6 @@ from mcugen.ir.ops import fixed_point
 from mcugen.ir.ops.binary import Binary
 
 
-
 @dataclass(frozen=True, eq=False)
 class Divide(Binary):
     """In integers it is TFLite Micro's: a product with the divisor's reciprocal. A divisor of 0 counts as one step."""

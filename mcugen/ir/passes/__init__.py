@@ -15,6 +15,7 @@ TIDY: tuple[Pass, ...] = (
     elementwise.drop_identities,
     elementwise.merge_clips,
     elementwise.constants_to_affines,
+    elementwise.gain_into_product,
     layout.merge_layouts,
     layout.sink_layouts,
     absorb.into_next_weights,

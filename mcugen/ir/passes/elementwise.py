@@ -1,11 +1,13 @@
 """Passes over operators that work on each value by itself."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mcugen.ir.numerics import Array
-from mcugen.ir.ops import Activation, Add, Affine, Clip, Concat, Constant, MaxPool, Multiply, Pad, Slice
+from mcugen.ir.ops import Activation, Add, Affine, Clip, Concat, Constant, MatMul, MaxPool, Multiply, Pad, Slice
 from mcugen.ir.ops.activation import table_inputs
-from mcugen.ir.passes.rewrite import Value
+from mcugen.ir.passes.rewrite import Value, rearranges
 
 
 def per_channel(values: Array) -> Array | None:
@@ -66,3 +68,21 @@ def pool_before_activation(value: Value) -> Value | None:
         return None
     start, steps = value.source.trace(lambda op: op.never_falls)
     return value.redone(start).through(steps) if steps else None
+
+
+def gain_into_product(value: Value) -> Value | None:
+    """Attention's scaling, before or after a product of two tensors, becomes that product's gain."""
+    if (gain := _plain_gain(value)) and isinstance(op := value.source.op, MatMul) and value.source.uses == 1:
+        return value.redone(*value.source.inputs, op=replace(op, gain=op.gain * gain))
+    for side, source in enumerate(value.inputs if isinstance(value.op, MatMul) else ()):
+        start, steps = source.trace(rearranges)
+        if isinstance(value.op, MatMul) and (gain := _plain_gain(start)):
+            inputs = (start.source.through(steps) if at == side else each for at, each in enumerate(value.inputs))
+            return value.redone(*inputs, op=replace(value.op, gain=value.op.gain * gain))
+    return None
+
+
+def _plain_gain(value: Value) -> float | None:
+    op = value.op
+    is_plain = isinstance(op, Affine) and not op.offset.any() and not np.ptp(op.gain) and op.gain[0] > 0
+    return float(op.gain[0]) if isinstance(op, Affine) and is_plain else None
