@@ -1,4 +1,4 @@
-"""Arithmetic that both file formats have, in its cheapest form: a single constant number makes a function of one value."""
+"""Arithmetic that both file formats have, in its cheapest form: one constant number makes it an activation."""
 
 import math
 from collections.abc import Iterable
