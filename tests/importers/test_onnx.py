@@ -141,8 +141,8 @@ def test_every_cause_is_refused_in_one_message_with_its_node(tmp_path):
     net = Net(1, 2, 4, 4, 4)
     net.inputs.append(helper.make_tensor_value_info("mask", TensorProto.FLOAT, [1]))
     net.then("Conv", net.weights(2, 2, 1, 1, 1), name="volume")
-    side = net.then("Erf", name="gelu 1")
-    net.then("Erf", name="gelu\n2")
+    side = net.then("Tan", name="tan 1")
+    net.then("Tan", name="tan\n2")
     net.then("Softmax", name="odd", temperature=2.0)
     net.then("Mystery", name="own", domain="local")
     net.then("Cos", name="wave")
@@ -150,7 +150,7 @@ def test_every_cause_is_refused_in_one_message_with_its_node(tmp_path):
     assert message.isprintable()
     assert message.partition(".onnx: ")[2].split("; ") == [
         "Conv: 3-D windows are not supported (node 'volume')",
-        "Erf: this operator is not supported (nodes 'gelu 1', 'gelu\\n2')",
+        "Tan: this operator is not supported (nodes 'tan 1', 'tan\\n2')",
         "Softmax: its attribute 'temperature' is not supported (node 'odd')",
         "local.Mystery: this operator is not supported (node 'own')",
         "Cos: this operator is not supported (node 'wave')",
@@ -161,9 +161,7 @@ def test_every_cause_is_refused_in_one_message_with_its_node(tmp_path):
     ("kind", "inputs", "attributes", "cause"),
     [
         ("Cast", [], {"to": TensorProto.INT32}, "a cast to int32"),
-        ("MatMul", ["x"], {}, "input 1 must be a constant"),
-        ("Div", [np.float32(0)], {}, "finite"),
-        ("ArgMax", [], {}, "call nerve_classify"),
+        ("Einsum", [], {"equation": "ii"}, "a diagonal"),
         ("MatMulInteger", ["x"], {}, "QDQ format"),
         ("Normalizer", [], {"domain": "ai.onnx.ml", "norm": "L1"}, "probabilities only"),
         ("QuantizeLinear", [np.ones(3, np.float32)], {}, "on weights only"),

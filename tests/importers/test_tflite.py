@@ -143,18 +143,16 @@ def test_a_fixed_batch_becomes_one_sample():
 
 def test_every_cause_is_refused_in_one_message_with_its_node():
     source, other = int8(1, 4, name="signal"), int8(1, 4, name="mask")
-    curve = Operator("ELU", [source], int8(1, 4, name="elu"))
+    curve = Operator("CUMSUM", [source], int8(1, 4, name="running"))
     layer = dense(curve.output, 4)
     layer.options, layer.output.name = {"FusedActivationFunction": 4}, "dense;dense/bias"
     tanh = Operator("TANH", [layer.output], int8(1, 4, name="tanh"))
-    six = Operator("RELU6", [tanh.output], int8(1, 4, scale=0.02, name="six"))
-    causes = refusal(curve, layer, tanh, six, inputs=[source, other]).split("; ")
-    assert causes[:3] == [
-        "ELU: this operator is not supported (node 'elu')",
+    causes = refusal(curve, layer, tanh, inputs=[source, other]).split("; ")
+    assert causes == [
+        "CUMSUM: this operator is not supported (node 'running')",
         "FULLY_CONNECTED: the fused activation TANH is not supported (node 'dense')",
         "TANH: its result must be int8 with scale 0.0078125 and zero point 0 (node 'tanh')",
     ]
-    assert "TFLite Micro computes wrongly" in causes[3]
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int32"])

@@ -72,7 +72,7 @@ def product(make, kind):
     source = make.tensor((1, 2, *(rows, depth)[:: 1 - 2 * turned["AdjX"]]))
     shape = (depth, columns if style else rows)[:: 1 - 2 * turned["AdjY"]]
     other = make.tensor([(1, 2), (), (3, 1), (2,)][style] + shape, zero_point=0 if style == 1 else None)
-    scale = make.is_integer and source.scale * other.scale * make.scale(30, 300)
+    scale = make.is_integer and source.scale * other.scale * 64 * make.scale(0.5, 4)
     result = make.tensor((3 if style == 2 else 1, 2, rows, columns if style else rows), scale)
     if style:
         return [Operator(kind, [source, make.filled(other)], result, "BatchMatMulOptions", turned)]

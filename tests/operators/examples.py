@@ -44,6 +44,7 @@ def _norm(centers):
     return lambda b: b.apply(ops.LayerNorm(np.float32([2, -1, 0.5, 1]), np.float32([0, 1, -1, 0.2]), 1e-3, centers))
 
 
+ONLY_FLOATS = {"power"}
 EXAMPLES = {
     "arg_max": [lambda b: b.arg_max(), lambda b: b.arg_max(largest=False, last=True)],
     "divide": [lambda b: b.apply(ops.Divide(), b.last, _positive(b))],

@@ -16,7 +16,7 @@ from mcugen.quantize.search import quantize
 from mcugen.runners.runner import Build
 from mcugen.targets.cpus import CPUS
 from tests.graphs import PRECISIONS
-from tests.operators.examples import EXAMPLES, MAPS, start
+from tests.operators.examples import EXAMPLES, MAPS, ONLY_FLOATS, start
 from tests.support import assert_code_exact, generate
 
 TOGETHER = 7  # operators in one program, each with outputs of its own; more would not fit an AVR
@@ -27,6 +27,8 @@ ERRORS = {"int8": 0.1, "int16": 0.03, "float32": 1e-5}  # RMS, as a share of the
 @functools.cache
 def converted(kinds, form, precision):
     """The float graph of these operators' examples, and what export makes of it."""
+    if not (kinds := [kind for kind in kinds if precision == "float32" or kind not in ONLY_FLOATS]):
+        pytest.skip("it has no integer form")
     builder = start(MAPS[form])
     stem, outputs = builder.last, []
     for example in (example for kind in kinds for example in EXAMPLES[kind]):
