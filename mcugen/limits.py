@@ -18,6 +18,8 @@ TABLE_BYTES = 1 << 30
 TABLE_COLUMNS = 1 << 16
 IMAGE_PIXELS = 1 << 26
 CLASSES = 4096
+FRAME_STEPS = 4096  # of one frame of features
+CEPSTRAL_BANDS = 128
 
 
 def check(what: str, size: int, limit: int, unit: str) -> None:

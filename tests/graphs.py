@@ -16,6 +16,7 @@ from mcugen.ir.graph import INPUT, Graph, Input, Node, Output, Result, State
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant, Rescale
 from mcugen.ir.ops import Window
+from mcugen.ir.ops.micro_frontend import BANDS, FEATURES, NOISE
 from mcugen.ir.tensor import Tensor
 from mcugen.verify.probes import probe_inputs
 
@@ -161,6 +162,18 @@ class Builder:
         fixed = inputs[0].quant if op.keeps_quant else op.fixed_result(inputs[0].quant, reals[0].shape[:-1])
         results = [Tensor("", real.shape[:-1], fixed or self._covering(real)) for real in reals]
         return self.add_node(op.quantized(inputs, results), sources, *(result.quant for result in results))
+
+    def signal(self, shape):
+        """A further input of 16-bit integers, whatever the precision."""
+        self.inputs.append(Input(f"input{len(self.inputs)}", tuple(shape), Quant("int16", 0.001, 0)))
+        return self._given(self.inputs[-1])
+
+    def features(self, op):
+        return self.add_node(op, [self.last], self._covering(op.forward([self.real()])))
+
+    def micro_frontend(self, hop=160, result=FEATURES):
+        sound, noise = self.last, self.state((BANDS,), NOISE).last
+        return self.add_node(ops.MicroFrontend(hop), [sound, noise], result, NOISE).update(noise, f"{self.last}:1")
 
     def _covering(self, real, relu=False):
         """Integers for nearly all of these real values, so that a few saturate."""

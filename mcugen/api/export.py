@@ -17,6 +17,7 @@ from mcugen.emit.projects import LAYOUTS, Format, Layout, render_project, room_b
 from mcugen.emit.source import check_name, render_source
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
+from mcugen.importers.frontend import Frontend
 from mcugen.ir.graph import Graph
 from mcugen.ir.interpreter import dequantize, quantize_input
 from mcugen.ir.model import Model, Task
@@ -84,11 +85,12 @@ def export_model(
     input_shapes: Mapping[str, Shape] | None = None,
     outputs: Sequence[str] = (),
     classes: Sequence[str] = (),
+    features: Frontend | None = None,
 ) -> Exported:
     """Quantise the model if need be, and write its C. On any error, the folder stays as it was.
 
     `task` is for an imported model. `max_loss` is the limit of a collapse, in percent; the other limits are in bytes.
-    `input_shapes`, `outputs` and `classes` are as for `load_model`.
+    `input_shapes`, `outputs`, `classes` and `features` are as for `load_model`.
     """
     check_name(name)
     _check_arguments(precision, task, optimize, format, max_loss)
@@ -97,7 +99,13 @@ def export_model(
     chosen_board = None if board is None else find_board(board)
     cpu = find_cpu(chosen_board.cpu if chosen_board else target or DEFAULT_CPU).name
     earlier = None if isinstance(model, Model) else export_holding(Path(model))
-    model = load_model(earlier.model if earlier else model, input_shapes=input_shapes, outputs=outputs, classes=classes)
+    model = load_model(
+        earlier.model if earlier else model,
+        input_shapes=input_shapes,
+        outputs=outputs,
+        classes=classes,
+        features=features,
+    )
     model = _with_task(model, task)
     quantizes = model.graph.precision == "float32" and precision != "float32"
     calibration = calibration_for(model, calibrate, data_options, quantizes)
@@ -117,7 +125,9 @@ def export_model(
     export = replace(export, layer_errors=converted.layer_errors, quality=converted.quality, max_loss=max_loss)
     if converted.layer_errors:
         export = replace(export, float_model=Model(calibration.model.graph, heads=model.heads))
-    elif earlier and earlier.float_model and not outputs:  # the integers are still those that it was judged against
+    elif (
+        earlier and earlier.float_model and not (outputs or features)
+    ):  # the integers are still those that it was judged against
         export = replace(export, float_model=earlier.float_model, quality=earlier.quality, max_loss=earlier.max_loss)
     return _summary(export, converted, write_export(export, texts | render_project(layout, stored, name)))
 

@@ -10,6 +10,7 @@ from mcugen import limits
 from mcugen.errors import McugenError, require
 from mcugen.files import PathLike
 from mcugen.importers.edges import Edges, with_classes
+from mcugen.importers.frontend import Frontend, with_frontend
 from mcugen.importers.refusals import DAMAGE, with_every_cause
 from mcugen.ir.model import Model
 from mcugen.ir.tensor import Shape
@@ -29,15 +30,18 @@ def load_model(
     input_shapes: Mapping[str, Shape] | None = None,
     outputs: Sequence[str] = (),
     classes: Sequence[str] = (),
+    features: Frontend | None = None,
 ) -> Model:
     """Read mcugen's own .npz or an export's folder, or import a .tflite or .onnx file.
 
     A quantised file gives an integer graph with the file's scales, and a folder the model as its C computes it.
     `input_shapes` fixes the sizes that a file leaves open, by the input's name. `outputs` picks some outputs, or cuts
-    at inner tensors. `classes` names those of the first output. These apply to a Model that is already loaded too.
+    at inner tensors. `classes` names those of the first output. `features` puts a front end before the model, which
+    then takes sound. These apply to a Model that is already loaded too.
     """
     edges = Edges(input_shapes or {}, [outputs] if isinstance(outputs, str) else outputs)
-    return with_classes(edges.applied_to(path) if isinstance(path, Model) else _read(Path(path), edges), classes)
+    model = edges.applied_to(path) if isinstance(path, Model) else _read(Path(path), edges)
+    return with_frontend(with_classes(model, classes), features)
 
 
 def _read(path: Path, edges: Edges) -> Model:

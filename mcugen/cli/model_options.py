@@ -36,9 +36,14 @@ _OPTIONS = (
         "--output", "outputs", metavar="NAME", multiple=True, help="Keep only these outputs, or cut at these layers."
     ),
     click.option("--classes", metavar="A,B", callback=_names, help="Names for the first output's classes, in order."),
+    click.option(
+        "--features",
+        type=click.Choice(["micro-frontend", "micro-frontend-10ms", "micro-frontend-20ms"]),
+        help="Put TFLite Micro's audio front end before the model, which then takes raw sound.",
+    ),
 )
 
 
 def model_options(command: Command) -> Command:
-    """They reach the command as `input_shapes`, `outputs` and `classes`, as `load_model` takes them."""
+    """They reach the command as `input_shapes`, `outputs`, `classes` and `features`, as `load_model` takes them."""
     return functools.reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), command)

@@ -11,6 +11,7 @@ from msgspec import Meta
 from mcugen import limits
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
+from mcugen.ir.ops.statistics import STATISTICS, Statistic
 from mcugen.toml_file import TomlTable, explain, read_toml
 from mcugen.train.recipe import Count, Recipe, Share
 
@@ -20,6 +21,9 @@ Bits = Literal[8, 4, 2]
 # One number for both, or rows and columns. msgspec 0.23 crashes on a bounded int in a union with a fixed tuple.
 Size = Count | Annotated[tuple[Count, ...], Meta(min_length=2, max_length=2)]
 Function = Literal["relu", "relu6", "leaky_relu", "tanh", "sigmoid", "hard_swish", "softmax"]
+Positive = Annotated[float, Meta(gt=0, le=1e12)]
+Hertz = Annotated[float, Meta(ge=0, le=1e12)]
+Bands = Annotated[int, Meta(ge=1, le=limits.FRAME_STEPS)]
 Scaling = Literal["standard", "unit", "symmetric", "none"]
 
 
@@ -93,6 +97,55 @@ class ActivationLayer(LayerSpec, frozen=True, kw_only=True, tag="activation"):
     activation: Function
 
 
+class ConcatLayer(LayerSpec, frozen=True, kw_only=True, tag="concat"):
+    other: str = msgspec.field(name="with")
+
+
+class FeatureLayer(LayerSpec, frozen=True, kw_only=True):
+    """It reads the network's input, wherever it stands."""
+
+    frame: Count | None = None  # steps
+    hop: Count | None = None
+
+
+class StatisticsLayer(FeatureLayer, frozen=True, kw_only=True, tag="statistics"):
+    measures: tuple[Statistic, ...] = STATISTICS
+
+
+class SpectralLayer(FeatureLayer, frozen=True, kw_only=True):
+    rate: Positive | None = None  # Hz; by default the data's
+    floor: Positive = 0.01  # the least power, in squared steps of the 16-bit input
+
+
+class BandsLayer(SpectralLayer, frozen=True, kw_only=True, tag="bands"):
+    bands: Bands | None = None
+    low: Hertz = 0.0
+    high: Positive | None = None
+    floor: Positive = 1.0
+
+
+class SoundLayer(SpectralLayer, frozen=True, kw_only=True):
+    pass
+
+
+class SpectrumLayer(SoundLayer, frozen=True, tag="spectrum"):
+    pass
+
+
+class MelLayer(SoundLayer, frozen=True, kw_only=True):
+    bands: Bands = 40
+    low: Hertz = 20.0
+    high: Positive | None = None
+
+
+class LogMelLayer(MelLayer, frozen=True, tag="log_mel"):
+    pass
+
+
+class MfccLayer(MelLayer, frozen=True, kw_only=True, tag="mfcc"):
+    coefficients: Count = 10
+
+
 AnyLayer = (
     DenseLayer
     | ConvLayer
@@ -104,6 +157,12 @@ AnyLayer = (
     | BatchNormLayer
     | AddLayer
     | ActivationLayer
+    | ConcatLayer
+    | SpectrumLayer
+    | LogMelLayer
+    | MfccLayer
+    | BandsLayer
+    | StatisticsLayer
 )
 LAYER_TYPES = [layer.__struct_config__.tag for layer in get_args(AnyLayer)]
 

@@ -9,16 +9,19 @@ import numpy as np
 from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.ir import ops
-from mcugen.ir.graph import INPUT, Graph, Node
+from mcugen.ir.graph import INPUT, Graph, Input, Node
 from mcugen.ir.numerics import Array
 from mcugen.ir.op import Op
 from mcugen.ir.ops.batch_norm import BatchNorm
 from mcugen.ir.ops.dropout import Dropout
+from mcugen.ir.ops.features import SAMPLES
 from mcugen.ir.tensor import Shape, shape_text
 from mcugen.ir.window import Pair
 from mcugen.train import architecture as spec
+from mcugen.train.features import Signal
 
 LEAKY_SLOPE = 0.1
+READINGS = "input_values"
 ACTIVATIONS: dict[spec.Function, Op] = {
     "relu": ops.Clip(),
     "relu6": ops.Clip(0.0, 6.0),
@@ -30,9 +33,13 @@ ACTIVATIONS: dict[spec.Function, Op] = {
 }
 
 
-def build_graph(architecture: spec.Architecture, shape: Shape, outputs: int, seed: int) -> Graph:
+def build_graph(
+    architecture: spec.Architecture, shape: Shape, outputs: int, seed: int, signal: Signal | None = None
+) -> Graph:
     """The layers alone: this graph takes scaled inputs and, for a regression, gives scaled targets."""
     builder = _Builder(shape, outputs, architecture.recipe.init == "glorot", np.random.default_rng([seed, 0]))
+    if any(isinstance(layer, spec.FeatureLayer) for layer in architecture.layers):
+        builder.take_signal(signal or Signal(Input(INPUT, shape, SAMPLES)))
     seen: Counter[str] = Counter()
     for number, layer in enumerate(architecture.layers, 1):
         seen[layer.type] += 1
@@ -41,7 +48,7 @@ def build_graph(architecture: spec.Architecture, shape: Shape, outputs: int, see
             builder.add_layer(name, layer, is_last=number == len(architecture.layers))
         except McugenError as error:
             raise McugenError(f"{architecture.name}: layer {name!r} ({layer.type}): {error}") from error
-    graph = Graph.chain(shape, tuple(builder.nodes))
+    graph = builder.graph()
     if unused := [node.name for node in graph.nodes[:-1] if not graph.readers[node.name]]:
         raise McugenError(
             f"{architecture.name}: no later layer reads {unused[0]!r}: remove it, or name it in `input` or `with`"
@@ -60,6 +67,19 @@ class _Builder:
         self.tip = INPUT
         self.is_signal = len(shape) == 3 and shape[0] == 1
         self.weights = 0
+        self.signal: Signal | None = None
+
+    def take_signal(self, signal: Signal) -> None:
+        """Features read its integers, and any other layer their real values."""
+        self.signal = signal
+        self._add(READINGS, ops.Dequantize())
+        self.results[INPUT] = READINGS
+
+    def graph(self) -> Graph:
+        if not self.signal:
+            return Graph.chain(self.shapes[INPUT], self.nodes)
+        nodes = self.nodes if any(READINGS in node.inputs for node in self.nodes) else self.nodes[1:]
+        return Graph.chain(self.shapes[INPUT], nodes, self.signal.quant, self.signal.source.scaling)
 
     @property
     def shape(self) -> Shape:
@@ -109,6 +129,14 @@ class _Builder:
                 self._add(name, BatchNorm(_zeros(channels) + 1, _zeros(channels), _zeros(3, channels)))
             case spec.AddLayer():
                 self._add(name, ops.Add(), self._result_of(layer.other))
+            case spec.ConcatLayer():
+                self._add(name, ops.Concat(len(self.shape) - 1), self._result_of(layer.other))
+            case spec.FeatureLayer():
+                assert self.signal
+                if layer.input not in (None, INPUT):
+                    raise McugenError("features are made of the network's input, and of no other layer")
+                self.tip = INPUT
+                self._add(name, self.signal.operator(layer))
 
     def _result_of(self, layer: str) -> str:
         if layer not in self.results:

@@ -46,12 +46,12 @@ def learn_scaler(values: Array, scaling: Scaling | None) -> Scaler:
     return Scaler(center, np.where(varies, spread, np.maximum(np.abs(center), 1)))
 
 
-def in_natural_units(graph: Graph, inputs: Scaler, targets: Scaler | None) -> Graph:
+def in_natural_units(graph: Graph, inputs: Scaler | None, targets: Scaler | None) -> Graph:
     """The graph between its input scaling and, for a regression, the way back to the targets' units."""
-    first = _node(graph, "scaling", inputs.apply(), INPUT)
-    nodes = [first]
+    nodes = [_node(graph, "scaling", inputs.apply(), INPUT)] if inputs else []
+    scaled = nodes[0].name if nodes else INPUT
     for node in graph.nodes:
-        nodes.append(replace(node, inputs=tuple(first.name if name == INPUT else name for name in node.inputs)))
+        nodes.append(replace(node, inputs=tuple(scaled if name == INPUT else name for name in node.inputs)))
     if targets:
         nodes.append(_node(graph, "target_scaling", targets.undo(), graph.output))
     return graph.ending_with(nodes)

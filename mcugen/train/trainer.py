@@ -17,6 +17,7 @@ from mcugen.ir.ops.batch_norm import BatchNorm
 from mcugen.train.architecture import Architecture
 from mcugen.train.augment import Warps
 from mcugen.train.build import build_graph
+from mcugen.train.features import Signal
 from mcugen.train.losses import choose_objective, trained_tensor
 from mcugen.train.network import Network, frozen
 from mcugen.train.optimizers import Optimizer
@@ -33,11 +34,12 @@ class Trainer:
     def __init__(self, architecture: Architecture, data: Dataset, seed: int, teacher: Model | None = None) -> None:
         assert data.train.y is not None
         self.data, self.seed, self.recipe = data, seed, architecture.recipe
-        self.inputs = learn_scaler(data.train.x, architecture.scaling)
+        self.signal = Signal.of(architecture, data)  # its input has a scaling of its own
+        self.inputs = None if self.signal else learn_scaler(data.train.x, architecture.scaling)
         self.targets = learn_scaler(data.train.y, "standard") if data.task == "regression" else None
         if self.targets:  # a last activation would keep the scaled targets out of reach
             architecture = architecture.without_last_activation()
-        graph = build_graph(architecture, data.input_shape, data.outputs, seed)
+        graph = build_graph(architecture, data.input_shape, data.outputs, seed, self.signal)
         if self.recipe.augment != Augment() and len(data.input_shape) != 3:
             raise UsageError("augmentation is for images and windows, and this data has rows: use --no-augment")
         if self.recipe.batch_size == 1 and any(isinstance(node.op, BatchNorm) for node in graph.nodes):
@@ -46,7 +48,7 @@ class Trainer:
         self.teacher = teacher and Teacher(teacher, data, self.recipe, self.targets)
         self.network = Network(graph, trained_tensor(graph, self.recipe))
         self.optimizer = Optimizer(self.network, self.recipe)
-        self._scale_input = self.inputs.apply()
+        self._scale_input = self.inputs.apply() if self.inputs else None
         self._starts_dense = isinstance(next(node.op for node in graph.nodes if node.op.trained), Dense)
         self._labels = self._scaled_truth(data.train.y)
         self._totals = np.zeros(2)  # of this epoch's losses and right answers
@@ -113,6 +115,9 @@ class Trainer:
 
     def _batch_last(self, samples: Array) -> Array:
         """Scaled. A dense layer takes a transposed view as it is, and finds its gradient faster from one."""
+        if self.signal:
+            return self.signal.seen(samples)
+        assert self._scale_input
         rows = samples.reshape(len(samples), -1)
         if self._starts_dense:
             return self._scale_input.forward([rows.astype(np.float32).T.reshape(*samples.shape[1:], -1)])

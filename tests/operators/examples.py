@@ -7,6 +7,7 @@ import numpy as np
 
 from mcugen.ir import ops
 from mcugen.ir.numerics import Quant
+from mcugen.ir.ops.spectrogram import mel_edges
 from tests.graphs import Builder
 
 MAPS = {"signal": (1, 12, 4), "picture": (5, 4, 4)}
@@ -45,6 +46,12 @@ def _norm(centers):
 
 
 ONLY_FLOATS = {"power"}
+
+
+def _of_signal(op):
+    return lambda b: b.signal((1, op.frame + 2 * op.hop + 1, 2)).features(op)
+
+
 EXAMPLES = {
     "arg_max": [lambda b: b.arg_max(), lambda b: b.arg_max(largest=False, last=True)],
     "divide": [lambda b: b.apply(ops.Divide(), b.last, _positive(b))],
@@ -73,6 +80,7 @@ EXAMPLES = {
     "dense": [lambda b: b.dense(3)],
     "dequantize": [_there_and_back],
     "max_pool": [lambda b: b.max_pool((2, 3), (1, 2), "same")],
+    "micro_frontend": [lambda b: b.signal((1, 500, 1)).micro_frontend(hop=20).apply(ops.Dequantize())],
     "multiply": [_with_sibling(lambda b, first, second: b.multiply(first, source=second))],
     "pad": [lambda b: b.pad([(0, 0), (2, 1), (0, 1)], 0.25)],
     "quantize": [_there_and_back],
@@ -86,6 +94,12 @@ EXAMPLES = {
         lambda b: b.slice([range(b.shape()[0] - 1, -1, -2), range(0, 4, 3), range(3, 0, -1)]),
     ],
     "softmax": [lambda b: b.softmax()],
+    "spectrogram": [
+        _of_signal(ops.Spectrogram(frame=16, hop=5)),
+        _of_signal(ops.Spectrogram(frame=50, hop=20, edges=mel_edges(6, 0, 4, 8), triangular=True, cepstra=4)),
+        _of_signal(ops.Spectrogram(frame=32, hop=32, edges=(0.0, 0.1, 0.3, 0.5), centered=True)),
+    ],
+    "statistics": [_of_signal(ops.Statistics(frame=9, hop=4))],
     "transpose": [lambda b: b.transpose((0, 2, 1))],
 }
 

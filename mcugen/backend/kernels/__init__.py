@@ -7,7 +7,9 @@ from mcugen.backend.kernels import (
     depthwise,
     direct,
     elementwise,
+    features,
     matmul,
+    micro_frontend,
     moves,
     normalize,
     pairs,
@@ -50,6 +52,8 @@ KERNELS: list[Kernel] = [
     conversion.KERNEL,
     ring_read.KERNEL,
     short.KERNEL,
+    features.KERNEL,
+    micro_frontend.KERNEL,
 ]
 
 

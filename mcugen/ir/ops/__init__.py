@@ -21,6 +21,7 @@ from mcugen.ir.ops.layer_norm import LayerNorm as LayerNorm
 from mcugen.ir.ops.linear import Linear as Linear
 from mcugen.ir.ops.matmul import MatMul as MatMul
 from mcugen.ir.ops.max_pool import MaxPool as MaxPool
+from mcugen.ir.ops.micro_frontend import MicroFrontend as MicroFrontend
 from mcugen.ir.ops.multiply import Multiply as Multiply
 from mcugen.ir.ops.pad import Pad as Pad
 from mcugen.ir.ops.power import Power as Power
@@ -31,7 +32,9 @@ from mcugen.ir.ops.reshape import Reshape as Reshape
 from mcugen.ir.ops.short_activation import ShortActivation as ShortActivation
 from mcugen.ir.ops.slice import Slice as Slice
 from mcugen.ir.ops.softmax import Softmax as Softmax
+from mcugen.ir.ops.spectrogram import Spectrogram as Spectrogram
 from mcugen.ir.ops.squared_difference import SquaredDifference as SquaredDifference
+from mcugen.ir.ops.statistics import Statistics as Statistics
 from mcugen.ir.ops.transpose import Transpose as Transpose
 from mcugen.ir.window import Window as Window
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array
-from mcugen.ir.op import Op
+from mcugen.ir.op import Op, Trace
 from mcugen.ir.tensor import Axes, Shape, shape_text
 
 
@@ -28,6 +28,10 @@ class Concat(Op):
 
     def forward(self, inputs: Sequence[Array]) -> Array:
         return np.concatenate(inputs, axis=self.axis)
+
+    def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
+        ends = np.cumsum([part.shape[self.axis] for part in inputs[:-1]], dtype=int)
+        return Trace(self.forward(inputs), lambda gradient: np.split(gradient, ends, self.axis))
 
     def permuted(self, axes: Axes) -> Op:
         return Concat(axes.index(self.axis))

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
-from mcugen.ir.op import Op
+from mcugen.ir.op import Op, Trace
 from mcugen.ir.ops.activation import Activation
 from mcugen.ir.ops.reshape import Reshape
 from mcugen.ir.ops.short_activation import ShortActivation
@@ -23,6 +25,9 @@ class Conversion(Op):
 
     def forward(self, inputs: Sequence[Array]) -> Array:
         return inputs[0]
+
+    def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
+        return Trace(inputs[0], lambda gradient: (gradient,))
 
     def permuted(self, axes: Axes) -> Op:
         return self

@@ -109,3 +109,9 @@ def steps_in_one(result: Quant) -> tuple[int | None, int]:
     rescale = Rescale.of(1 / result.scale)
     factor, power = int(rescale.multiplier[0]), int(rescale.shift[0])
     return (None, power - 1) if factor == 1 << 30 else (factor, power)
+
+
+def square_root(values: Array) -> Array:
+    """Of int64 values from 0 to 2**62, rounded down."""
+    root = np.sqrt(values).astype(np.int64)
+    return np.asarray(root - (root * root > values) + ((root + 1) ** 2 <= values))
