@@ -8,6 +8,9 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from mcugen.ir.ops import Broadcast, Interleave
 from mcugen.targets.cost import Cost, Work
 from mcugen.targets.cpus import find_cpu
 from tests.graphs import Builder
@@ -16,6 +19,7 @@ from tests.support import measure
 CPUS = ("cortex-m0", "cortex-m4")
 MAPS = ((6, 6, 4), (24, 24, 16))
 COPY = Work(load=1, store=1)
+BILINEAR = Work(load=4, mac=4, alu=3, store=1)
 
 
 class Row(NamedTuple):
@@ -27,6 +31,16 @@ class Row(NamedTuple):
 ROWS = {
     "slice, every other pixel": Row(
         lambda net: net.slice([range(0, size, step) for size, step in zip(net.shape(), (2, 2, 1), strict=True)]), COPY
+    ),
+    "concatenate": Row(lambda net: net.concat([net.last, net.last]), COPY),
+    "pad": Row(lambda net: net.pad([(1, 1), (1, 1), (0, 0)]), COPY),
+    "pad, mirrored": Row(lambda net: net.gather(*(np.pad(range(n), 2, "reflect") for n in net.shape()[:2])), COPY),
+    "tile": Row(lambda net: net.reshape((*net.shape(), 1)).apply(Broadcast((*net.shape()[:3], 2))), COPY),
+    "resize, nearest": Row(lambda net: net.gather(*(np.arange(2 * n) // 2 for n in net.shape()[:2])), COPY),
+    "resize, bilinear by 2": Row(lambda net: net.resize(*(2 * n for n in net.shape()[:2])), BILINEAR),
+    "resize, bilinear by 1.7": Row(lambda net: net.resize(*(int(1.7 * n) for n in net.shape()[:2])), BILINEAR),
+    "interleave": Row(
+        lambda net: net.apply(Interleave(tuple(2 * n for n in net.shape()[:2]), (2, 2), ((0, 0),), ((2, 2),))), COPY
     ),
     "transpose": Row(lambda net: net.transpose((2, 0, 1)), COPY),
 }

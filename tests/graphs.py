@@ -6,6 +6,7 @@ Each method adds a layer after the last one, or after `source`; `builder.last` i
 noise through every layer as it goes, and picks scales that keep the results lively.
 """
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -304,6 +305,31 @@ class Builder:
 
     def slice(self, ranges, source=None):
         return self._keeping(ops.Slice.of(ranges), source)
+
+    def gather(self, *indices, source=None):
+        """Rows, columns and channels; None takes all."""
+        return self._keeping(ops.Gather(*(None if each is None else np.array(each) for each in indices)), source)
+
+    def resize(self, *size, source=None):
+        """Bilinear, with half-pixel centres."""
+        by_axis = zip(self.shape(source), size, strict=False)
+        positions = (np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1) for old, new in by_axis)
+        return self._keeping(ops.Resize(*positions), source)
+
+    def interleave(self, stride, longer=(0, 0), crop=(0, 0), channels=4, groups=1):
+        """After 1×1 convolutions. The first `longer` phases have their own; `crop` is cut from each side."""
+        source, parts = self.last, []
+        phases = (filter(None, (range(cut), range(cut, step))) for cut, step in zip(longer, stride, strict=True))
+        kinds = list(itertools.product(*phases))
+        for rows, columns in kinds:
+            self.conv(len(rows) * len(columns) * channels, (1, 1), source=source)
+            parts.append(self._like(self.last, self.quant(parts[0] if parts else None)))
+        lengths = np.multiply(self.shape(source)[:2], stride)
+        crop = np.minimum(crop, (lengths - 1) // 2)
+        corners = tuple((int(rows[0] - crop[0]), int(columns[0] - crop[1])) for rows, columns in kinds)
+        blocks = tuple((len(rows), len(columns)) for rows, columns in kinds)
+        size = tuple((lengths - 2 * crop).tolist())
+        return self._keeping(ops.Interleave(size, tuple(stride), corners, blocks, groups), *parts)
 
     def reshape(self, shape, source=None):
         return self._keeping(ops.Reshape(tuple(shape)), source)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.ir.graph import Graph, InputScaling
+from mcugen.ir.ops import Broadcast
 from mcugen.runners.runner import Build
 from mcugen.targets.cpus import CPUS
 from mcugen.toolchain.compilers import LEVELS
@@ -184,6 +185,40 @@ def _layout(choose, builder):
             builder.reshape(choose.choice([(1, size // channels, channels), (size // channels, channels), (size,)]))
 
 
+def _indices(choose, size):
+    match choose.randrange(5):
+        case 0:
+            return np.arange(size).repeat(choose.randint(2, 3))
+        case 1:
+            return np.pad(np.arange(size), choose.randint(1, 3), choose.choice(["edge", "reflect", "symmetric"]))
+        case 2:
+            return np.arange(count := choose.randint(1, 2 * size)) * size // count
+        case 3:
+            return choose.choices(range(size), k=choose.randint(1, size + 1))
+    return None
+
+
+def _resample(choose, builder):
+    start, shape = builder.last, builder.shape()
+    match choose.randrange(4):
+        case 0:
+            channels = _indices(choose, shape[2]) if _sometimes(choose) else None
+            builder.gather(_indices(choose, shape[0]), _indices(choose, shape[1]), channels)
+        case 1:
+            builder.resize(*(choose.choice([n, 2 * n, 2 * n, choose.randint(1, 2 * n)]) for n in shape[:2]))
+        case 2:
+            stride, groups = [choose.choice([1, 2, 2, 3]) for _ in range(2)], choose.choice([1, 1, 2])
+            longer, crop = ([choose.randrange(step) for step in stride] for _ in range(2))
+            builder.interleave(stride, longer, crop, groups * choose.choice([1, 2, 4]), groups)
+        case _:
+            axis = choose.randrange(3)
+            builder.slice([range(1 if at == axis else size) for at, size in enumerate(shape)])
+            builder.apply(Broadcast(shape))
+    if math.prod(builder.shape()) > MOST_ELEMENTS:
+        builder.last = start
+        _elementwise(choose, builder)
+
+
 def _softmax(choose, builder):
     builder.softmax(log=_sometimes(choose), micro=_sometimes(choose, 0.5), beta=choose.choice([1.0, 1.0, 0.3, 4.0]))
 
@@ -234,6 +269,7 @@ def _further_input(choose, builder):
 EDGES = (_history, _history, _history, _recurrence, _further_input, _further_input)
 ANY_SHAPE = (_elementwise, _elementwise, _residual, _with_constant, _concat, _layout)
 FOR_MAPS = (*[_conv, _conv_and_pool] * 5, *[_pointwise, _depthwise] * 3, *[_max_pool, _average_pool] * 2, _gate, _dense)
+FOR_MAPS += (_resample,) * 3
 
 
 def _start(choose, precision):

@@ -103,6 +103,7 @@ class Step:
     scratch: tuple[Storage, ...] = ()  # the function gets each by its name; kept between rows only if it `reduces`
     skips: bool = False  # whether its time depends on the data
     reach: Window | None = None  # the input rows that an output row needs; None: it runs at once, on whole tensors
+    upsampling: int = 1  # `reach` is into the input with each of its rows repeated this many times
     granule: int = 1  # rows that it would rather make at a time
     reduces: bool = False  # its rows are the input's; the output is made with the last
 

@@ -23,14 +23,12 @@ from mcugen.ir.ops import (
     MaxPool,
     Multiply,
     Pad,
-    Slice,
     Softmax,
     Window,
 )
 from mcugen.ir.tensor import Shape, shape_text
 
 Arithmetic = Literal["add", "subtract", "multiply"]
-MAX_RUNS = 32
 
 
 def windowed(builder: Builder, op: Op, value: Computed, frame: Frame) -> Computed:
@@ -126,28 +124,6 @@ def pad(builder: Builder, value: Computed, widths: Sequence[tuple[int, int]], fi
     op = Pad(tuple((0, 0) if axis is None else widths[axis] for axis in frame), fill)
     sizes = (size + sum(width) for size, width in zip(value.shape, widths, strict=True))
     return Computed.of(builder.emit(op, builder.stored(value, frame)), sizes, frame)
-
-
-def take(builder: Builder, value: Computed, axis: int, indices: Array) -> Computed:
-    """These indices along one axis, as slices that are joined."""
-    if np.array_equal(indices, np.arange(builder.batch_shape(value)[axis])):
-        return value
-    builder.works_along([axis])
-    if not len(indices):
-        raise McugenError("it leaves nothing of its input")
-    frame, parts = builder.frame(value, [axis]), list[Computed]()
-    source = builder.stored(value, frame)
-    while len(indices):
-        if len(parts) == MAX_RUNS:
-            raise McugenError(f"taking more than {MAX_RUNS} separate runs of elements is not supported")
-        start, step = int(indices[0]), int(np.diff(indices[:2]).sum()) or 1
-        count = int(np.append(np.diff(indices) == step, False).argmin()) + 1
-        ranges = [range(size) for size in builder.shapes[source]]
-        ranges[frame.index(axis)] = range(start, start + count * step, step)
-        shape = (count if at == axis else size for at, size in enumerate(value.shape))
-        parts.append(Computed.of(builder.emit(Slice.of(ranges), source), shape, frame))
-        indices = indices[count:]
-    return concatenate(builder, parts, axis)
 
 
 def concatenate(builder: Builder, parts: Sequence[Operand], axis: int) -> Computed:

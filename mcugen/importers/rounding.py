@@ -9,7 +9,7 @@ from mcugen.importers.builder import Builder, Computed
 from mcugen.ir.graph import Graph, Node
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Op
-from mcugen.ir.ops import Activation, Clip, Linear, MaxPool, Reshape, Slice, Transpose
+from mcugen.ir.ops import Activation, Clip, Linear
 from mcugen.ir.tensor import Shape
 
 
@@ -36,7 +36,7 @@ def signed(quant: Quant) -> Quant:
 def last_rounding(builder: Builder, value: Computed) -> Quant | None:
     """The integers that the value is known to lie on."""
     node = builder.nodes.get(value.name)
-    while node and isinstance(node.op, MaxPool | Reshape | Slice | Transpose):
+    while node and node.op.fills == ():
         node = builder.nodes.get(node.inputs[0])
     return node.op.quant if node and isinstance(node.op, Snap) else None
 

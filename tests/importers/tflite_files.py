@@ -30,6 +30,7 @@ class Operator:
     output: Tensor
     options_type: str = "NONE"
     options: dict = field(default_factory=dict)
+    further: tuple = ()  # results after the first
 
 
 def constant(values, dtype="int32", scale=None, zero_point=0, axis=0):
@@ -91,7 +92,7 @@ class _Writer(flatbuffers.Builder):
             "Operator",
             OpcodeIndex=index,
             Inputs=self.numbers([places.get(tensor, -1) for tensor in operator.inputs]),
-            Outputs=self.numbers([places[operator.output]]),
+            Outputs=self.numbers([places[tensor] for tensor in (operator.output, *operator.further)]),
             BuiltinOptionsType=getattr(tflite.BuiltinOptions, operator.options_type),
             BuiltinOptions=self.table(operator.options_type, **operator.options) if has_options else None,
         )
@@ -100,7 +101,9 @@ class _Writer(flatbuffers.Builder):
 def tflite_bytes(*operators, inputs=None, outputs=None, version=3, metadata=()):
     """By default, from the first operator's first input to the last one's output."""
     inputs, outputs = inputs or [operators[0].inputs[0]], outputs or [operators[-1].output]
-    used = (tensor for operator in operators for tensor in (*operator.inputs, operator.output) if tensor)
+    used = (
+        tensor for operator in operators for tensor in (*operator.inputs, operator.output, *operator.further) if tensor
+    )
     places = {tensor: index for index, tensor in enumerate(dict.fromkeys([*inputs, *used]))}
     writer, codes = _Writer(), [getattr(tflite.BuiltinOperator, operator.kind) for operator in operators]
     graph = writer.table(

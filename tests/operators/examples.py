@@ -79,6 +79,11 @@ EXAMPLES = {
     "conv": [lambda b: b.conv(3, (2, 3), padding="same"), lambda b: b.depthwise((1, 2))],
     "dense": [lambda b: b.dense(3)],
     "dequantize": [_there_and_back],
+    "gather": [
+        lambda b: b.gather(np.arange(b.shape()[0]).repeat(2), np.arange(b.shape()[1]).repeat(3)),
+        lambda b: b.gather(np.pad(np.arange(b.shape()[0]), 1, "edge"), [3, 0, 2, 2, 1, 3, 0, 1], [1, 0, 3, 2]),
+    ],
+    "interleave": [lambda b: b.interleave((1, 2)), lambda b: b.interleave((2, 3), longer=(1, 2), crop=(1, 1))],
     "max_pool": [lambda b: b.max_pool((2, 3), (1, 2), "same")],
     "micro_frontend": [lambda b: b.signal((1, 500, 1)).micro_frontend(hop=20).apply(ops.Dequantize())],
     "multiply": [_with_sibling(lambda b, first, second: b.multiply(first, source=second))],
@@ -89,6 +94,7 @@ EXAMPLES = {
         _on_int16(ops.ShortActivation("tanh"), Quant("int16", 2**-15, 0)),
         _on_int16(ops.ShortActivation("leaky_relu", -0.3), Quant("int8", 0.02, -100)),
     ],
+    "resize": [lambda b: b.resize(2 * b.shape()[0], 2 * b.shape()[1]), lambda b: b.resize(b.shape()[0], 7)],
     "slice": [
         lambda b: b.slice([range(b.shape()[0]), range(1, 4), range(4)]),
         lambda b: b.slice([range(b.shape()[0] - 1, -1, -2), range(0, 4, 3), range(3, 0, -1)]),

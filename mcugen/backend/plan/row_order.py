@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +21,17 @@ class Producer(NamedTuple):
     granule: int  # rows that one call makes
     reach: Window
     sources: tuple[int, ...]  # the earlier producers whose rows it reads
+    upsampling: int = 1  # `reach` is into its sources with each of their rows repeated this many times
 
     def reads(self, row: int) -> range:
         top = row * self.reach.stride[0] - self.reach.padding[0]
-        return range(max(top, 0), max(top + self.reach.span[0], 0))
+        return range(max(top // self.upsampling, 0), max(-(-(top + self.reach.span[0]) // self.upsampling), 0))
+
+    @property
+    def border(self) -> float:
+        """Its rows at each end that may be made out of step with the rest."""
+        reached = self.reach.span[0] + sum(map(abs, self.reach.padding[:2])) + self.upsampling - 1
+        return reached / self.reach.stride[0] + self.granule
 
 
 class ScheduleTable(NamedTuple):
@@ -81,15 +89,7 @@ def order_rows(producers: tuple[Producer, ...]) -> RowOrder:
     if not advances:
         return walk(producers)
     paired = list(zip(producers, advances, strict=True))
-    border = (
-        1
-        + math.ceil(  # periods
-            sum(
-                ((each.reach.span[0] + sum(each.reach.padding[:2])) / each.reach.stride[0] + each.granule) / rows
-                for each, rows in paired
-            )
-        )
-    )
+    border = 1 + math.ceil(sum(each.border / rows for each, rows in paired))  # periods
     omitted = min(each.rows // rows for each, rows in paired) - 2 * border - 2
     if omitted <= 0:
         return walk(producers)
@@ -102,14 +102,14 @@ def order_rows(producers: tuple[Producer, ...]) -> RowOrder:
 
 def _rows_per_period(producers: tuple[Producer, ...]) -> list[int] | None:
     """The fewest rows of each that keep all in step. None where two readers of one source go at different rates."""
-    rates = {len(producers) - 1: 1}
+    rates = {len(producers) - 1: Fraction(1)}
     for at, each in reversed(list(enumerate(producers))):
         for source in each.sources:
-            rate = rates[at] * each.reach.stride[0]
+            rate = rates[at] * each.reach.stride[0] / each.upsampling
             if rates.setdefault(source, rate) != rate:
                 return None
-    whole_calls = math.lcm(*(each.granule // math.gcd(each.granule, rates[at]) for at, each in enumerate(producers)))
-    return [rates[at] * whole_calls for at in range(len(producers))]
+    whole_calls = math.lcm(*((rates[at] / each.granule).denominator for at, each in enumerate(producers)))
+    return [int(rates[at] * whole_calls) for at in range(len(producers))]
 
 
 def walk(producers: tuple[Producer, ...]) -> RowOrder:

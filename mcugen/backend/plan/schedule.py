@@ -99,7 +99,10 @@ class Scheduler:
         granules = tuple(1 if self.frugal else step.granule for step in steps)
         sources = [tuple(inner[view.storage] for view in step.stage.inputs if view.storage in inner) for step in steps]
         order = order_rows(
-            tuple(Producer(s.rows, granules[at], s.reach or EACH_ROW, sources[at]) for at, s in enumerate(steps))
+            tuple(
+                Producer(s.rows, granules[at], s.reach or EACH_ROW, sources[at], s.upsampling)
+                for at, s in enumerate(steps)
+            )
         )
         rings = {s: min(-(-order.kept[at] // granules[at]) * granules[at], steps[at].rows) for s, at in inner.items()}
         tensors = sum(rows * storage.row_size * storage.itemsize for storage, rows in rings.items())

@@ -14,7 +14,17 @@ from mcugen.errors import McugenError
 from mcugen.importers import rounding
 from mcugen.importers.builder import Builder, Computed, Fixed, Operand, check_total
 from mcugen.importers.edges import AS_IN_FILE, Edges
-from mcugen.importers.onnx import classical, elementwise, folding, quantizers, reductions, selection, shapes, weighted
+from mcugen.importers.onnx import (
+    classical,
+    elementwise,
+    folding,
+    quantizers,
+    reductions,
+    selection,
+    shapes,
+    upsampling,
+    weighted,
+)
 from mcugen.importers.onnx.call import Call
 from mcugen.importers.onnx.classical import Label
 from mcugen.importers.onnx.file import OnnxFile, declared_shape, domain_of, type_name
@@ -28,7 +38,7 @@ from mcugen.ir.passes.spelled_out import fuse_spelled_out
 from mcugen.ir.tensor import Shape, Tensor
 
 HANDLERS = classical.HANDLERS | elementwise.HANDLERS | selection.HANDLERS | shapes.HANDLERS | weighted.HANDLERS
-HANDLERS |= reductions.HANDLERS
+HANDLERS |= reductions.HANDLERS | upsampling.HANDLERS
 SPECIAL = {"ArgMax", "Constant", "DequantizeLinear", "If", "LinearClassifier", "QuantizeLinear"}
 KEEP_INTEGERS = folding.MOVES | {"MaxPool"} | selection.HANDLERS.keys() - {"Pad"}
 FILE_NODES = 16 * limits.GRAPH_NODES  # most are folded away

@@ -28,16 +28,16 @@ def _window(call: Call, size: list[int]) -> Window:
     if not len(size) == len(stride) == len(dilation) == len(pads) / 2 == count:
         raise McugenError(f"its window does not fit a {shape_text(call.value.shape)} input")
     mode = call.choice("auto_pad", "NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER")
-    window = Window(_pair(size), _pair(stride), dilation=_pair(dilation))
+    window = Window(pair(size), pair(stride), dilation=pair(dilation))
     if mode.startswith("SAME"):
-        window = window.padded_same(_pair(call.value.shape[2:]))
+        window = window.padded_same(pair(call.value.shape[2:]))
         top, bottom, left, right = window.padding
         return replace(window, padding=(bottom, top, right, left)) if mode == "SAME_LOWER" else window
-    (top, left), (bottom, right) = _pair(pads[:count], 0), _pair(pads[count:], 0)
+    (top, left), (bottom, right) = pair(pads[:count], 0), pair(pads[count:], 0)
     return window if mode == "VALID" else replace(window, padding=(top, bottom, left, right))
 
 
-def _pair(sizes: Sequence[int], rows: int = 1) -> Pair:
+def pair(sizes: Sequence[int], rows: int = 1) -> Pair:
     """Rows and columns, where a 1-D operator gives only the columns."""
     return rows if len(sizes) == 1 else sizes[0], sizes[-1]
 
@@ -46,7 +46,7 @@ def _slide(call: Call, op: Op) -> Computed:
     return layers.windowed(call.builder, op, call.value, (2, 3, 1) if len(call.value.shape) == 4 else (None, 2, 1))
 
 
-def _channel_steps(step: Array | None, gain: float = 1.0) -> Array | None:
+def channel_steps(step: Array | None, gain: float = 1.0) -> Array | None:
     """The step of each output channel, if the file holds the weights as integers that have one."""
     if step is None:
         return None
@@ -64,7 +64,7 @@ def _convolution(call: Call) -> Computed:
     op = Conv(
         weight=np.ascontiguousarray(weight, np.float32),
         bias=(call.constant(2) if call.has(2) else np.zeros(len(weight))).astype(np.float32),
-        step=_channel_steps(weights.step),
+        step=channel_steps(weights.step),
         window=window,
         groups=call.get("group", 1),
     )
@@ -77,7 +77,7 @@ def _pool(largest: bool, call: Call) -> Computed:
     call.ignore("storage_order")
     if call.choice("ceil_mode", 0, 1):
         top, bottom, left, right = window.padding
-        height, width = _pair(call.value.shape[2:])
+        height, width = pair(call.value.shape[2:])
         bottom += _ceiling_padding(height + top, bottom, window.span[0], window.stride[0])
         right += _ceiling_padding(width + left, right, window.span[1], window.stride[1])
         window = replace(window, padding=(top, bottom, left, right))
@@ -103,7 +103,7 @@ def _dense(call: Call, value: Computed, weights: Fixed, gain: float = 1.0, bias:
     op = Dense(
         weight=np.ascontiguousarray(weights.values * gain, np.float32),
         bias=np.broadcast_to(bias, weights.shape[:1]).astype(np.float32),
-        step=_channel_steps(weights.step, gain),
+        step=channel_steps(weights.step, gain),
     )
     return layers.dense(call.builder, op, value)
 

@@ -7,7 +7,7 @@ from mcugen.errors import McugenError
 from mcugen.importers.builder import Builder, Computed, Operand
 from mcugen.importers.edges import AS_IN_FILE, Edges
 from mcugen.importers.refusals import Refusals, one_sample_if_possible, unsupported
-from mcugen.importers.tflite import arithmetic, folding, moves, variables
+from mcugen.importers.tflite import arithmetic, folding, moves, upsampling, variables
 from mcugen.importers.tflite.dilation import with_dilations
 from mcugen.importers.tflite.file import Operator, TfliteFile
 from mcugen.importers.tflite.operators import HANDLERS as LAYERS
@@ -20,13 +20,14 @@ from mcugen.ir.passes.conversions import tabulate_floats, with_integer_edges
 from mcugen.ir.passes.spelled_out import fuse_spelled_out
 from mcugen.ir.tensor import Shape, Tensor, shape_text
 
-HANDLERS = {**LAYERS, **arithmetic.HANDLERS, **moves.HANDLERS}
+HANDLERS = {**LAYERS, **arithmetic.HANDLERS, **moves.HANDLERS, **upsampling.HANDLERS}
 TAKE_UINT8 = {"DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "SQUEEZE"}  # it occurs round an int8 model
 # Those that give TFLite Micro's bytes on int16 too, as do all that only move values.
 TAKE_INT16 = {
     *("ADD", "AVERAGE_POOL_2D", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "LEAKY_RELU"),
     *("LOGISTIC", "MAXIMUM", "MAX_POOL_2D", "MEAN", "MINIMUM", "MUL", "PAD", "PADV2", "REDUCE_MAX", "RELU", "RELU6"),
     *("RELU_0_TO_1", "RELU_N1_TO_1", "SOFTMAX", "SUB", "TANH", "TRANSPOSE", *TAKE_UINT8, *moves.HANDLERS),
+    *upsampling.HANDLERS,
 }
 # How many of an operator's first inputs hold real values, where that is more than one. None stands for all.
 REAL_OPERANDS: dict[str, int | None] = (
@@ -34,7 +35,7 @@ REAL_OPERANDS: dict[str, int | None] = (
         ("ADD", "CONV_2D", "DEPTHWISE_CONV_2D", "DIV", "FULLY_CONNECTED", "MAXIMUM", "MINIMUM", "MUL", "PRELU", "SUB"),
         2,
     )
-    | {"CONCATENATION": None, "PACK": None, "SPLIT": 0}
+    | {"CONCATENATION": None, "PACK": None, "SPLIT": 0, "TRANSPOSE_CONV": 0}
     | arithmetic.REAL_OPERANDS
 )
 

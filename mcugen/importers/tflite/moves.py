@@ -11,7 +11,7 @@ from mcugen.importers.builder import Operand
 from mcugen.importers.tflite.operators import HEIGHT_WIDTH_CHANNELS, Call
 
 
-def _source(call: Call, index: int = 0) -> Operand:
+def moved_input(call: Call, index: int = 0) -> Operand:
     """The input that is moved. Its integers must mean the same in each result."""
     if len({info.quant for info in (call.infos[index], *call.outputs) if info}) > 1:
         raise McugenError("its input and result must have the same scale and zero point")
@@ -31,13 +31,13 @@ def _strided_slice(call: Call) -> Operand:
         else:
             end += start * call.option("Offset")
             index.append(slice(None if from_edge else start, None if to_edge else end, step))
-    return moves.indexed(call.builder, _source(call), index)
+    return moves.indexed(call.builder, moved_input(call), index)
 
 
 def _slice(call: Call) -> Operand:
     by_axis = zip(call.integers(1), call.integers(2), strict=True)
     index = [slice(start, None if size == -1 else start + size) for start, size in by_axis]
-    return moves.indexed(call.builder, _source(call), index)
+    return moves.indexed(call.builder, moved_input(call), index)
 
 
 def _length(call: Call, tensor: Operand, axis: int) -> int:
@@ -45,22 +45,22 @@ def _length(call: Call, tensor: Operand, axis: int) -> int:
 
 
 def _split(call: Call) -> list[Operand]:
-    tensor, (axis,), count = _source(call, 1), call.integers(0), len(call.outputs)
+    tensor, (axis,), count = moved_input(call, 1), call.integers(0), len(call.outputs)
     return moves.split(call.builder, tensor, axis, [_length(call, tensor, axis) // count] * count)
 
 
 def _split_by_sizes(call: Call) -> list[Operand]:
-    tensor, sizes, (axis,) = _source(call), call.integers(1), call.integers(2)
+    tensor, sizes, (axis,) = moved_input(call), call.integers(1), call.integers(2)
     rest = _length(call, tensor, axis) - sum(sizes) - 1
     return moves.split(call.builder, tensor, axis, [rest if size == -1 else size for size in sizes])
 
 
 def _pack(call: Call) -> Operand:
-    return moves.stack(call.builder, [_source(call, at) for at in range(len(call.inputs))], call.option("Axis"))
+    return moves.stack(call.builder, [moved_input(call, at) for at in range(len(call.inputs))], call.option("Axis"))
 
 
 def _unpack(call: Call) -> list[Operand]:
-    tensor, axis = _source(call), call.option("Axis")
+    tensor, axis = moved_input(call), call.option("Axis")
     if _length(call, tensor, axis) != len(call.outputs):
         raise McugenError(f"it needs a result for each element of axis {axis}")
     return [moves.along(call.builder, tensor, axis, at) for at in range(len(call.outputs))]
@@ -71,23 +71,23 @@ def _gather(call: Call) -> Operand:
     batches = call.option("BatchDims") + indices.ndim * (call.option("BatchDims") < 0)
     if any(size > 1 for size in indices.shape[:batches]):
         raise McugenError("batch_dims is supported with a batch of 1 only")
-    return moves.gather(call.builder, _source(call), call.option("Axis"), indices.reshape(indices.shape[batches:]))
+    return moves.gather(call.builder, moved_input(call), call.option("Axis"), indices.reshape(indices.shape[batches:]))
 
 
 def _reverse(call: Call) -> Operand:
-    axes = {moves.axis_of(tensor := _source(call), axis) for axis in call.integers(1)}
+    axes = {moves.axis_of(tensor := moved_input(call), axis) for axis in call.integers(1)}
     index = [slice(None, None, -1 if axis in axes else 1) for axis in range(len(tensor.shape))] if axes else []
-    return moves.indexed(call.builder, _source(call), index)
+    return moves.indexed(call.builder, moved_input(call), index)
 
 
 def _mirror_pad(call: Call) -> Operand:
     mode = {tflite.MirrorPadMode.REFLECT: "reflect", tflite.MirrorPadMode.SYMMETRIC: "symmetric"}[call.option("Mode")]
     widths = call.integers(1)
-    return moves.mirror_pad(call.builder, _source(call), list(zip(widths[::2], widths[1::2], strict=True)), mode)
+    return moves.mirror_pad(call.builder, moved_input(call), list(zip(widths[::2], widths[1::2], strict=True)), mode)
 
 
 def _shuffle_pixels(to_space: bool, call: Call) -> Operand:
-    _source(call)
+    moved_input(call)
     block = call.option("BlockSize")
     return moves.shuffle_pixels(
         call.builder, call.value, HEIGHT_WIDTH_CHANNELS, block, to_space=to_space, channels_outside=False
@@ -95,7 +95,7 @@ def _shuffle_pixels(to_space: bool, call: Call) -> Operand:
 
 
 HANDLERS: dict[str, Callable[[Call], Operand | list[Operand]]] = {
-    "BROADCAST_TO": lambda call: moves.broadcast(call.builder, _source(call), call.integers(1)),
+    "BROADCAST_TO": lambda call: moves.broadcast(call.builder, moved_input(call), call.integers(1)),
     "DEPTH_TO_SPACE": partial(_shuffle_pixels, True),
     "GATHER": _gather,
     "MIRROR_PAD": _mirror_pad,
@@ -106,6 +106,6 @@ HANDLERS: dict[str, Callable[[Call], Operand | list[Operand]]] = {
     "SPLIT": _split,
     "SPLIT_V": _split_by_sizes,
     "STRIDED_SLICE": _strided_slice,
-    "TILE": lambda call: moves.tile(call.builder, _source(call), call.integers(1)),
+    "TILE": lambda call: moves.tile(call.builder, moved_input(call), call.integers(1)),
     "UNPACK": _unpack,
 }

@@ -62,7 +62,7 @@ def _window(call: Call, size: Pair, dilation: Pair = (1, 1)) -> Window:
     return window if call.options.Padding() == tflite.Padding.VALID else window.padded_same((height, width))
 
 
-def _weights(call: Call, axis: int) -> dict[str, Any]:
+def weight_fields(call: Call, axis: int) -> dict[str, Any]:
     """A Linear's fields, from weights whose output channels lie along `axis`."""
     weight = call.constant(1).astype(np.float32).swapaxes(0, axis)
     info, bias_info = call.infos[1], call.infos[2] if call.has(2) else None
@@ -102,7 +102,7 @@ def _real_bias(call: Call, bias: TensorInfo) -> Array:
 
 
 def _convolution(channel_axis: int, call: Call) -> Computed:
-    fields = _weights(call, channel_axis)
+    fields = weight_fields(call, channel_axis)
     _, rows, columns, depth = fields["weight"].shape
     dilation = call.options.DilationHFactor(), call.options.DilationWFactor()
     window = replace(call.window, size=(rows, columns)) if call.window else _window(call, (rows, columns), dilation)
@@ -114,7 +114,7 @@ def _convolution(channel_axis: int, call: Call) -> Computed:
 def _fully_connected(call: Call) -> Computed:
     if call.options and call.options.WeightsFormat():
         raise McugenError("shuffled weights are not supported")
-    op, value = Dense(**_weights(call, 0)), call.value
+    op, value = Dense(**weight_fields(call, 0)), call.value
     _, width = op.weight.shape
     if value.shape[-1] != width:
         value = call.builder.reshape(value, (-1, width))

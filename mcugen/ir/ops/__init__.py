@@ -16,6 +16,8 @@ from mcugen.ir.ops.convert import Quantize as Quantize
 from mcugen.ir.ops.dense import Dense as Dense
 from mcugen.ir.ops.divide import Divide as Divide
 from mcugen.ir.ops.extremum import Extremum as Extremum
+from mcugen.ir.ops.gather import Gather as Gather
+from mcugen.ir.ops.interleave import Interleave as Interleave
 from mcugen.ir.ops.l2_normalize import L2Normalize as L2Normalize
 from mcugen.ir.ops.layer_norm import LayerNorm as LayerNorm
 from mcugen.ir.ops.linear import Linear as Linear
@@ -29,6 +31,7 @@ from mcugen.ir.ops.prelu import PRelu as PRelu
 from mcugen.ir.ops.reduce import Least as Least
 from mcugen.ir.ops.reduce import Sum as Sum
 from mcugen.ir.ops.reshape import Reshape as Reshape
+from mcugen.ir.ops.resize import Resize as Resize
 from mcugen.ir.ops.short_activation import ShortActivation as ShortActivation
 from mcugen.ir.ops.slice import Slice as Slice
 from mcugen.ir.ops.softmax import Softmax as Softmax

@@ -40,5 +40,9 @@ class Broadcast(Op):
     def for_channels(self, kept: Array) -> Op:
         return Broadcast((*self.to[:-1], len(kept)))
 
+    @property
+    def fills(self) -> tuple[float, ...]:
+        return ()
+
     def bounds_of(self, source: Bounds, inputs: Sequence[Quant], result: Quant) -> Bounds:
         return np.resize(source[0], self.to[-1]), np.resize(source[1], self.to[-1])

@@ -6,7 +6,7 @@ A float graph keeps its meaning up to rounding. An integer graph keeps every byt
 from collections.abc import Sequence
 
 from mcugen.ir.graph import Graph
-from mcugen.ir.passes import absorb, affines, elementwise, layout, padding
+from mcugen.ir.passes import absorb, affines, elementwise, layout, padding, upsampling
 from mcugen.ir.passes.rewrite import Draft, Pass
 
 MAX_ROUNDS = 8  # a pass follows a chain of any length in one sweep, so two or three rounds finish
@@ -17,6 +17,8 @@ TIDY: tuple[Pass, ...] = (
     elementwise.constants_to_affines,
     elementwise.gain_into_product,
     layout.merge_layouts,
+    upsampling.repeats_to_gathers,
+    upsampling.before_upsampling,
     layout.sink_layouts,
     absorb.into_next_weights,
     absorb.into_last_weights,
