@@ -40,10 +40,18 @@ def convolution(builder: Builder, op: Conv, value: Computed, frame: Frame, crop:
     taps = [-(-span // stride) for span, stride in zip(window.span, window.stride, strict=True)]
     whole = [count * stride for count, stride in zip(taps, window.stride, strict=True)]
     limits.check("its filters", op.weight[:, 0, 0].size * math.prod(whole), limits.TENSOR_ELEMENTS, "elements")
-    weight = np.zeros((len(op.weight), *whole, op.weight.shape[3]), op.weight.dtype)
-    weight[:, : window.span[0] : window.dilation[0], : window.span[1] : window.dilation[1]] = op.weight
     zeros = op.weight[:, 0, 0].size * (math.prod(whole) - math.prod(window.span))
-    apart = len(weight) >= LEAST_FILTERS and zeros >= LEAST_SAVED
+    apart = len(op.weight) >= LEAST_FILTERS and zeros >= LEAST_SAVED
+    # Zero taps go first where that lets the result start with a whole block, which saves a placement.
+    leads = [-crop[at] % window.stride[at] for at in (0, 1)]
+    top, left = (lead * (not apart and lead + window.span[at] <= whole[at]) for at, lead in enumerate(leads))
+    weight, crop = (
+        np.zeros((len(op.weight), *whole, op.weight.shape[3]), op.weight.dtype),
+        (crop[0] + top, crop[1] + left),
+    )
+    weight[:, top : top + window.span[0] : window.dilation[0], left : left + window.span[1] : window.dilation[1]] = (
+        op.weight
+    )
     parts = list(itertools.product(*(_along(window, at, source[at], crop[at], size[at], apart) for at in (0, 1))))
     convolutions = (_part(replace(op, weight=weight), *part) for part in parts)
     results = [layers.windowed(builder, each, value, frame) for each in convolutions]

@@ -94,6 +94,22 @@ class _Grower:
         widths[-1] = self.pick((0, 0), (0, 0), widths[-1])
         self.append(ops.Pad(tuple(widths), self.pick(0.0, 0.0, -1.0, 0.5)))
 
+    def add_upsampling(self):
+        if len(self.shape) != 3:
+            return
+        shape, axis, (height, width, channels) = self.shape, self.pick(0, 1, 2), self.shape
+        if channels % 2 == 0 and self.pick(True, False):
+            groups = self.pick(1, channels // 2)
+            self.append(ops.Interleave((height, 2 * width - 1), (1, 2), ((0, -1),), ((1, 2),), groups))
+        elif self.pick(True, False, False):
+            self.append(ops.Resize(np.arange(height), np.linspace(0, width - 1, 4)))
+        else:
+            at = axis + self.pick(0, 1)
+            self.append(ops.Reshape((*shape[:at], 1, *shape[at:])))
+            self.append(ops.Broadcast((*shape[:at], 2, *shape[at:])))
+            grown = self.pick(axis, axis, 1)
+            self.append(ops.Reshape(tuple(size << (at == grown) for at, size in enumerate(shape))))
+
     def add_clip(self):
         self.append(ops.Clip(self.pick(0.0, 0.0, None, -0.5, 1.0), self.pick(None, None, 0.7, 6.0)))
 

@@ -105,8 +105,8 @@ def steps(job: Job, name: str, parts: list[Part], reach: RowReach | None, fill: 
     fast = tuple(replace(part, moves=tuple(each for m in part.moves for each in _unrolled(m))) for part in small)
     for form in dict.fromkeys([small, fast] if job.target.has("words") else [small]):
         moves = [each for part in form for each in part.moves]
-        code = 30 + sum(30 * bool(part.rows) + 20 * bool(part.phases) for part in form)
-        code += sum(14 + 12 * len(m.copies) + sum(20 + 12 * bool(axis.lookup) for axis in m.axes) for m in moves)
+        code = 20 + sum(24 * bool(part.rows) + 20 * bool(part.phases) for part in form)
+        code += sum(6 + 9 * len(m.copies) + sum(16 + 18 * bool(axis.lookup) for axis in m.axes) for m in moves)
         has_words = any(each.words for each in moves)
         yield Step(
             job,

@@ -26,8 +26,9 @@ RATES = {
     "binary": Rates(1.4, 70, 50),
     "elementwise": Rates(3, 10, 40),
     "global_pool": Rates(1.7, 10, 50),
-    "moves": Rates(1.3, 30, 30),
+    "moves": Rates(2.2, 30, 30),
     "pool": Rates(1, 70, 40),
+    "resize": Rates(2.8, 30, 85),
     "softmax": Rates(3.7, 20, 70),
 }
 OTHER_RATES = Rates(4, 60, 100)
