@@ -145,7 +145,7 @@ def test_every_cause_is_refused_in_one_message_with_its_node(tmp_path):
     net.then("Tan", name="tan\n2")
     net.then("Softmax", name="odd", temperature=2.0)
     net.then("Mystery", name="own", domain="local")
-    net.then("Cos", name="wave")
+    net.then("Atan", name="wave")
     message = refusal(net, tmp_path, net.last, side)
     assert message.isprintable()
     assert message.partition(".onnx: ")[2].split("; ") == [
@@ -153,7 +153,7 @@ def test_every_cause_is_refused_in_one_message_with_its_node(tmp_path):
         "Tan: this operator is not supported (nodes 'tan 1', 'tan\\n2')",
         "Softmax: its attribute 'temperature' is not supported (node 'odd')",
         "local.Mystery: this operator is not supported (node 'own')",
-        "Cos: this operator is not supported (node 'wave')",
+        "Atan: this operator is not supported (node 'wave')",
     ]
 
 
