@@ -4,13 +4,14 @@ An integer is rescaled, moved to its zero point, clamped, and looked up in the a
 A float goes through the activations' functions. c.j2 spells that in C, and isa/ in assembly.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from mcugen.backend.floats import float_function
 from mcugen.backend.lower.fuse import results_of
+from mcugen.backend.rescale_line import Line, find_line
 from mcugen.backend.step import Helper, Job, Parameters, Routine
 from mcugen.backend.storage import UNSIGNED_OFFSET, Storage, narrowest
 from mcugen.ir.numerics import MAX_RIGHT_SHIFT, Array, Rescale
@@ -30,10 +31,16 @@ class Rounding(Parameters):
 
 
 @dataclass(frozen=True)
+class LineShift(Parameters):
+    shift: int
+
+
+@dataclass(frozen=True)
 class Rescaler(Parameters):
     """A call of `routine(sum * boost, multiplier, shift)`."""
 
-    product: Literal["short", "long", "wide"]  # of 32 bits, of 64, or of a sum that itself needs over 32
+    # Of 32 bits, of 64, or of a sum that itself needs over 32. Only tiles have a line, whose records differ.
+    product: Literal["short", "long", "wide", "line"]
     rounding: Rounding
     routine: Routine
     multiplier: PerChannel
@@ -50,6 +57,7 @@ class Epilogue(Parameters):
     high: int = 0
     table: Storage | None = None
     functions: tuple[Routine, ...] = ()
+    line: Line | None = field(default=None, compare=False)  # for tiles, in place of the rescaler and zero point
 
     @property
     def helpers(self) -> tuple[Helper, ...]:
@@ -69,6 +77,8 @@ class Epilogue(Parameters):
         """Whether a tile can apply it in a few instructions, from each channel's record."""
         if not self.rescaler or np.dtype(self.dtype).itemsize > 1:
             return False
+        if self.line:
+            return True
         usual = self.rescaler.boost == 1 and _values(self.rescaler.multiplier).min() >= 1 << 30
         return self.rescaler.product == "short" or (self.rescaler.product == "long" and bool(usual))
 
@@ -78,24 +88,41 @@ class Epilogue(Parameters):
         of an int8. The layer applies any table afterwards."""
         dtype = "uint8" if self.table else self.dtype
         zero, low, high = (value + UNSIGNED_OFFSET * (dtype == "int8") for value in (self.zero, self.low, self.high))
+        if self.line:
+            routine = Routine("rescale_line", LineShift(self.line.shift), symbol=f"rescale_line{self.line.shift}")
+            return Epilogue(dtype, Rescaler("line", Rounding(), routine, 0, self.line.shift), 0, low, high)
         return Epilogue(dtype, self.rescaler and replace(self.rescaler, multiplier=0, shift=0), zero, low, high)
 
     def records(self, bias: Array) -> Array:
-        """For a tile, int32 [channels, 3]: bias, multiplier and shift. A long product's multiplier is doubled."""
+        """For a tile, int32 [channels, 3]: bias, multiplier and shift. A long product's multiplier is doubled.
+        A line's has the moved bias, the slope and the offset."""
         assert self.rescaler
+        if line := self.line:
+            offset = line.offset + (UNSIGNED_OFFSET * (self.dtype == "int8" and not self.table) << line.shift)
+            return np.stack(np.broadcast_arrays(bias + line.move, line.slope, offset), axis=1).astype(np.int32)
         multiplier = _values(self.rescaler.multiplier) * (2 if self.rescaler.product == "long" else 1)
         columns = np.broadcast_arrays(bias, multiplier, _values(self.rescaler.shift))
         return np.stack(columns, axis=1).astype(np.int32)  # sums wrap, and so may the bias
 
+    def tile_arithmetic(self, target: Target) -> Work:
+        """For one sum, between loading its record and storing its byte."""
+        assert self.rescaler
+        if self.line:
+            return Work(wide_multiply=1, alu=1 if target.has("dsp") else 0)
+        is_short, rest = self.rescaler.product == "short", Work(alu=self.rescaler.rounding.negatives)
+        if target.isa == "thumb1":
+            return 2 * rest + Work(alu=9 if is_short else 22)
+        rest += Work(alu=3) if target.has("saturate") else Work(alu=7, spill=2)
+        return rest + (Work(alu=1) if is_short else Work(wide_multiply=1))
+
     def tile_work(self, target: Target, sums: int, results: int) -> Work:
         """For a tile that turns each of the sums into a byte, some of which a pool then drops."""
-        product = Work(alu=1) if self.rescaler and self.rescaler.product == "short" else Work(wide_multiply=1)
-        each = product + Work(load=2, store=1, spill=2, alu=3 if target.has("saturate") else 7)
+        each = self.tile_arithmetic(target) + Work(load=2, store=1)
         return sums * each + results * bool(self.table) * LOOK_UP
 
 
-def epilogue_of(job: Job, rescale: Rescale | None = None, largest_sum: int = 0) -> Epilogue:
-    """For the job's activations, after any rescale of sums up to this size."""
+def epilogue_of(job: Job, rescale: Rescale | None = None, largest_sum: int | Array = 0) -> Epilogue:
+    """For the job's activations, after any rescale of sums up to this size: one for all channels, or each one's."""
     stage, source, result = job.stage, job.stage.quant, job.stage.output
     if source is None:
         functions = tuple(float_function(job.target, node.op) for node in stage.activations)
@@ -107,7 +134,13 @@ def epilogue_of(job: Job, rescale: Rescale | None = None, largest_sum: int = 0) 
     else:
         table = job.constant("table", results.astype(result.dtype))
         epilogue = Epilogue(result.dtype, None, source.zero_point - source.low, 0, len(results) - 1, table)
-    rescaler = rescaler_of(job, rescale, largest_sum, epilogue.keeps_negatives) if rescale else None
+    if not rescale:
+        return epilogue
+    rescaler = rescaler_of(job, rescale, int(np.max(largest_sum)), epilogue.keeps_negatives)
+    line_gains = job.target.has("saturate") and (job.target.has("dsp") or rescaler.product != "short")
+    if line_gains and result.storage.itemsize == 1 and np.ndim(largest_sum):
+        line = find_line(rescale, np.asarray(largest_sum), epilogue.zero, epilogue.low, epilogue.high)
+        return replace(epilogue, rescaler=rescaler, line=line)
     return replace(epilogue, rescaler=rescaler)
 
 

@@ -43,7 +43,7 @@ class Filters:
         return cls(source, stage.output, weight, bias, rescale, window, groups, stage.pool or NO_POOL)
 
     def epilogue(self, job: Job) -> Epilogue:
-        return epilogue_of(job, self.rescale, self.largest_sum if self.rescale else 0)
+        return epilogue_of(job, self.rescale, self.largest_sums if self.rescale else 0)
 
     def cost(self, work: Work, loop_bytes: int, weights: Array, passes: float) -> Cost:
         """For a kernel that reads all of these weights in each pass."""
@@ -141,10 +141,14 @@ class Filters:
         return self.rescale is not None and self.largest_sum >= 1 << 31
 
     @cached_property
-    def largest_sum(self) -> int:
-        """A bound on every partial sum, with or without the bias, for any input."""
+    def largest_sums(self) -> Array:
+        """For each filter, a bound on every partial sum, with or without the bias, for any input."""
         least, greatest = self.sum_range(*self.source.centered_range)
-        return int((np.maximum(-least, greatest) + np.abs(self.bias)).max())
+        return np.asarray(np.maximum(-least, greatest) + np.abs(self.bias))
+
+    @cached_property
+    def largest_sum(self) -> int:
+        return int(self.largest_sums.max())
 
 
 def _as_placed(window: Window, stage: Stage) -> Window:
