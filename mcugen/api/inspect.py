@@ -91,7 +91,7 @@ def inspect_model(model: Model | PathLike) -> Summary:
         channels_first=model.channels_first,
         columns=reading.inputs,
         output_shape=outputs[0].shape,
-        classes=model.classes,
+        classes=next((head.classes for head in model.heads if head.classes), ()),
         targets=tuple(reading.label) if model.task == "regression" else (),
         parameters=sum(layer.parameters for layer in layers),
         macs=graph.macs(),

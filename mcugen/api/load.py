@@ -36,7 +36,7 @@ def load_model(
 
     A quantised file gives an integer graph with the file's scales, and a folder the model as its C computes it.
     `input_shapes` fixes the sizes that a file leaves open, by the input's name. `outputs` picks some outputs, or cuts
-    at inner tensors. `classes` names those of the first output. `features` puts a front end before the model, which
+    at inner tensors. `classes` names a classifier's classes. `features` puts a front end before the model, which
     then takes sound. These apply to a Model that is already loaded too.
     """
     edges = Edges(input_shapes or {}, [outputs] if isinstance(outputs, str) else outputs)

@@ -69,8 +69,11 @@ def _score(model: Model, data: Data | None, options: DataOptions | None) -> tupl
     if data is not None:
         fitted = fit_source(data, model, "test", options, labels="needed")
         samples, notes = fitted.samples, fitted.notes
-    if not samples or samples.y is None:
+    if not samples or not samples.is_labelled:
         return None, ("the export keeps no labelled samples: give --data to see its mistakes",)
+    first = next(at for at, y in enumerate(samples.labels) if y is not None)
+    model, samples = model.by_output()[first], samples.of_output(first)
+    assert samples.y is not None
     outputs, predicted = infer(model, samples.x)[0]
     reading = model.reading
     scored = Scored(samples, outputs, columns=reading.inputs, origin=None if data is None else fitted.origin)

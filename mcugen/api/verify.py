@@ -2,9 +2,12 @@
 
 import tempfile
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
+
+from threadpoolctl import threadpool_limits
 
 from mcugen.api.inference import infer
 from mcugen.data import DataOptions
@@ -13,7 +16,7 @@ from mcugen.data.numbered import Data
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
 from mcugen.ir import interpreter
-from mcugen.ir.model import Samples
+from mcugen.ir.model import Model, Samples
 from mcugen.ir.numerics import Array
 from mcugen.metrics import Score, score
 from mcugen.quantize.quality import compare, scores_lower
@@ -84,7 +87,12 @@ def verify_export(
     export = read_export(folder)
     code, build = Code.of(export), Build(level, sanitize=sanitize)
     scope = _Scope(code, data, samples, options)
-    with tempfile.TemporaryDirectory(prefix="mcugen-") as scratch:
+    with (
+        tempfile.TemporaryDirectory(prefix="mcugen-") as scratch,
+        threadpool_limits(1),
+        ThreadPoolExecutor(1) as beside,
+    ):
+        float_score = beside.submit(_score, export.float_model, scope.labelled)
         trials = []
         if "host" in asked or not asked:
             trials.append(scope.trial(HostRunner(code, Path(scratch, "host"), scope.host_build(build)), HOST_SHARE))
@@ -101,24 +109,29 @@ def verify_export(
             scope.notes.append("its constants were not compared with the model's, as another mcugen version wrote it")
         elif failure := changed_constant(export, original, source):
             checks.append(Check("source file", 0, 0, 1, 0.0, None, failure))
-    return _judged(_verification(code, checks, scope.notes), export, scope.labelled)
+    return _judged(_verification(code, checks, scope.notes), export, scope.labelled, float_score.result())
 
 
-def _judged(result: Verification, export: Export, labelled: Samples | None) -> Verification:
+def _score(model: Model | None, labelled: Samples | None) -> Score | None:
+    """Of the first output that has class labels."""
+    if model and labelled:
+        for alone, y in zip(model.by_output(), labelled.labels, strict=False):
+            if y is not None and y.ndim == 1:
+                return score(y, infer(alone, labelled.x)[0].indices, alone.class_count)
+    return None
+
+
+def _judged(result: Verification, export: Export, labelled: Samples | None, before: Score | None) -> Verification:
     """Equal bytes are not enough. Where the C equals Python, the interpreter's results stand for the C's."""
     if labelled is None or not result.passed:
         return result
-    if not result.score and labelled.y is not None and labelled.y.ndim == 1:  # with several outputs, no classify
-        found = score(labelled.y, infer(export.model, labelled.x)[0].indices, export.model.class_count)
-        result = replace(result, score=found, accuracy=found.accuracy)
+    if after := result.score or _score(export.model, labelled):  # with several outputs, the C does not classify
+        result = replace(result, score=after, accuracy=after.accuracy, float_score=before)
     if (original := export.float_model) is None:
         notes = ("this export keeps no float model to compare with: export it again",) * bool(export.layer_errors)
         return replace(result, notes=result.notes + notes)
-    if result.score:  # running the integers again is the slow part, and only a lower score calls for it
-        result = replace(result, float_score=compare(original, original.graph, labelled).score_before)
-        before, after = result.float_score, result.score
-        if len(original.heads) == 1 and before and after and not scores_lower(after, before, export.max_loss):
-            return result
+    if len(original.heads) == 1 and before and after and not scores_lower(after, before, export.max_loss):
+        return result  # running the integers again is the slow part, and only a lower score calls for it
     quality = compare(original, export.model.graph, labelled, earlier=export.quality)
     collapse = quality.collapse(export.max_loss)
     scored = next((each for each in quality.by_output if each.mae_after is not None), quality)

@@ -35,7 +35,7 @@ _OPTIONS = (
     click.option(
         "--output", "outputs", metavar="NAME", multiple=True, help="Keep only these outputs, or cut at these layers."
     ),
-    click.option("--classes", metavar="A,B", callback=_names, help="Names for the first output's classes, in order."),
+    click.option("--classes", metavar="A,B", callback=_names, help="Names for a classifier's classes, in order."),
     click.option(
         "--features",
         type=click.Choice(["micro-frontend", "micro-frontend-10ms", "micro-frontend-20ms"]),

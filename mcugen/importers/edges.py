@@ -1,7 +1,7 @@
 """Which of a file's tensors become the model's inputs and outputs, and in what shapes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mcugen.errors import McugenError, UsageError
 from mcugen.ir.graph import Output
@@ -62,28 +62,32 @@ class Edges:
         }
         names = self.chosen_outputs([output.name for output in graph.outputs], own.keys() | graph.by_name.keys())
         outputs, heads = zip(*(own.get(name, (Output(name, name), Head())) for name in names), strict=True)
-        samples = model.calibration
-        if samples and outputs[0] is not graph.outputs[0]:  # the labels are the first output's
-            samples = Samples(samples.x)
-        return Model(graph.with_nodes(graph.nodes, outputs), model.sources, heads, samples and samples.of_output(0))
+        samples, training = model.calibration, model.training
+        if outputs[0] is not graph.outputs[0]:  # the labels and the test were the first output's
+            samples = samples and Samples(samples.x)
+            training = {key: value for key, value in training.items() if key != "test"}
+        cut = graph.with_nodes(graph.nodes, outputs)
+        return Model(cut, model.sources, heads, samples and samples.of_output(0), training)
 
 
 AS_IN_FILE = Edges()
 
 
 def with_classes(model: Model, classes: Sequence[str]) -> Model:
-    """With these names for the first output's classes."""
+    """With these names for the first output that has so many classes, unless another is plainly the classifier's."""
     if not classes:
         return model
     names = tuple(classes.split(",") if isinstance(classes, str) else map(str, classes))
-    if model.task == "regression":
+    counts = {at: alone.class_count for at, alone in enumerate(model.by_output()) if alone.task != "regression"}
+    if not counts:
         raise UsageError("this model's task is regression: leave out --classes")
-    if len(names) != model.class_count or len(set(names)) < len(names) or not all(names):
-        output = model.graph.outputs[0].name
-        raise UsageError(
-            f"--classes must give {model.class_count:,} different names for {output!r}, not {listed(names)}"
-        )
-    return model.with_head(task="classification", classes=names)
+    fitting = [at for at, count in counts.items() if count == len(names)]
+    if not fitting or len(set(names)) < len(names) or not all(names):
+        wanted = " or ".join(f"{count:,}" for count in sorted(set(counts.values())))
+        raise UsageError(f"--classes must give {wanted} different names, not {listed(names)}")
+    heads, chosen = list(model.heads), max(fitting, key=model.is_classifier)
+    heads[chosen] = replace(heads[chosen], task="classification", classes=names)
+    return replace(model, heads=tuple(heads))
 
 
 def _fixed(name: str, declared: Shape | None, given: Shape | None) -> Shape:

@@ -120,10 +120,15 @@ class Rescale:
             reach = SUM_LIMIT >> np.maximum(shift, 0)
             sums = np.clip(sums, -reach, reach) << np.maximum(shift, 0)
         nudge = 1 << 30 if self.rounding == "twice" else np.where(right == 0, 1 << 30, 0)
-        if max(sums.max(initial=0), -sums.min(initial=0)) < 1 << 31:
-            top = (sums * multiplier + nudge) >> 31
-        else:
+        if max(sums.max(initial=0), -sums.min(initial=0)) >= 1 << 31:
             top = ((sums >> 16) * multiplier + (((sums & 0xFFFF) * multiplier + nudge) >> 16)) >> 15
+        elif self.rounding == "twice":
+            top = (sums * multiplier + nudge) >> 31
+        else:  # the usual case, so in one step and in place
+            product = sums * multiplier
+            product += 1 << (30 + right)
+            product >>= 31 + right
+            return np.asarray(product)
         if self.rounding == "twice":
             return shift_round_away(top, right)
         return np.asarray((top + ((1 << right) >> 1)) >> right)

@@ -52,7 +52,9 @@ class Linear(Op):
         centered = np.subtract(inputs[0], quants[0].zero_point, dtype=exact)
         sums = self.sums(centered, self.weight.astype(exact)).astype(np.int64)
         sums += self.bias[:, None]
-        return result.saturate(self.rescale.apply(sums) + result.zero_point)
+        steps = self.rescale.apply(sums)
+        steps += result.zero_point
+        return result.saturate(steps)
 
     def largest_sum(self, source: Quant) -> int:
         """A bound on every partial sum without the bias, for any input."""
