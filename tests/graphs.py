@@ -17,8 +17,10 @@ from mcugen.ir.graph import INPUT, Graph, Input, Node, Output, Result, State
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant, Rescale
 from mcugen.ir.ops import Window
+from mcugen.ir.ops.gate_curve import RELU, Curve
 from mcugen.ir.ops.micro_frontend import BANDS, FEATURES, NOISE
 from mcugen.ir.tensor import Tensor
+from mcugen.quantize.weights import quantize_operator
 from mcugen.verify.probes import probe_inputs
 
 PRECISIONS = ("int8", "int16", "float32")
@@ -28,6 +30,8 @@ ROUNDINGS = ("once", "twice")
 FUNCTIONS = ("tanh", "sigmoid", "leaky_relu", "hard_swish", "identity")
 CURVES = ("abs", "elu", "erf", "gelu", "gelu_tanh", "negate", "softplus", "square", "swish")  # of any value
 POSITIVE_CURVES = ("exp", "log", "power", "reciprocal", "rsqrt", "sqrt")
+HARD_SIGMOID = Curve(gain=0.2, offset=0.5, low=0.0, high=1.0)
+GATE_CURVES = (Curve("tanh"), RELU, Curve(low=0.0, high=6.0), Curve("leaky_relu", 0.1), HARD_SIGMOID)
 BITS = {"4-bit": 4, "2-bit": 2}
 
 
@@ -162,7 +166,7 @@ class Builder:
         reals = op.run(list(map(self.real, sources)), [None] * len(sources), [None])
         fixed = inputs[0].quant if op.keeps_quant else op.fixed_result(inputs[0].quant, reals[0].shape[:-1])
         results = [Tensor("", real.shape[:-1], fixed or self._covering(real)) for real in reals]
-        return self.add_node(op.quantized(inputs, results), sources, *(result.quant for result in results))
+        return self.add_node(quantize_operator(op, inputs, results), sources, *(result.quant for result in results))
 
     def signal(self, shape):
         """A further input of 16-bit integers, whatever the precision."""
@@ -220,6 +224,23 @@ class Builder:
         if len(self.shape(source)) > 1:
             source = self.reshape((math.prod(self.shape(source)),), source).last
         return self._linear(ops.Dense, (outputs, *self.shape(source)), source, **numbers)
+
+    def recurrent(self, kind, units, states=(), source=None, **fields):
+        """An "lstm", "gru" or "rnn" along each row of a map. `fields` are the operator's."""
+        make, source = ops.OPERATORS[kind], source or self.last
+        _, steps, features = self.shape(source)
+
+        def normal(deviation, *shape):
+            return self.random.normal(0, deviation, (make.gates * units, *shape)).astype(np.float32)
+
+        size = max(float(np.sqrt(np.mean(np.square(self.real(source), dtype=float)))), 1e-3)
+        weights = {
+            "input_weight": normal(1.5 / size / features**0.5, features),
+            "hidden_weight": normal(0.7 / units**0.5, units),
+            "bias": normal(0.5),
+            "hidden_bias": normal(0.5) if kind == "gru" else None,
+        }
+        return self.apply(make(steps=steps, **weights | fields), source, *states)
 
     def _window(self, size, stride, padding, dilation, source):
         border = same_padding(self.shape(source), size, stride, dilation) if padding == "same" else padding

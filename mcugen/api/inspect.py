@@ -11,6 +11,7 @@ from mcugen.ir.graph import Graph, Node
 from mcugen.ir.model import Model, Task
 from mcugen.ir.numerics import Quant
 from mcugen.ir.ops import Activation, Affine, Constant, Conv, Linear
+from mcugen.ir.ops.recurrent import Recurrent
 from mcugen.ir.tensor import Shape
 from mcugen.metrics import recorded_score
 
@@ -113,7 +114,7 @@ def _layer(graph: Graph, node: Node) -> LayerSummary:
     if isinstance(op, Linear):
         places = shape[0] * shape[1] if isinstance(op, Conv) else 1
         parameters = macs // places + op.bias.size
-    elif isinstance(op, Affine | Constant):
+    elif isinstance(op, Affine | Constant | Recurrent):
         parameters = sum(value.size for value in vars(op).values() if isinstance(value, np.ndarray))
     kind = op.function if isinstance(op, Activation) else op.kind
     bits = op.bits if isinstance(op, Linear) else None

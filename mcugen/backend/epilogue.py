@@ -144,22 +144,28 @@ def epilogue_of(job: Job, rescale: Rescale | None = None, largest_sum: int | Arr
     return replace(epilogue, rescaler=rescaler)
 
 
-def rescaler_of(job: Job, rescale: Rescale, largest_sum: int, negatives: bool = True) -> Rescaler:
-    """The cheapest exact C for sums up to this size. Without `negatives`, any result below 0 may be any such."""
+def rescaler_of(job: Job, rescale: Rescale, largest_sum: int, negatives: bool = True, role: str = "") -> Rescaler:
+    """The cheapest exact C for sums up to this size. Without `negatives`, any result below 0 may be any such.
+
+    `role` starts the names of its constants, where a layer has several.
+    """
     shifts = shift_helpers(job.target)
     if short := _short_form(rescale, largest_sum):
-        multiplier, shift = per_channel(job, "multipliers", short[0]), per_channel(job, "shifts", short[1])
+        multiplier, shift = (
+            per_channel(job, f"{role}multipliers", short[0]),
+            per_channel(job, f"{role}shifts", short[1]),
+        )
         return Rescaler("short", Rounding(), Routine("rescale_short", helpers=shifts), multiplier, shift)
     boost_bits = max(int(rescale.shift.max()) + 1, 0)
     twice = bool(rescale.rounding == "twice" and rescale.shift.min() < 0)  # with no right shift it rounds once
-    multiplier, right = per_channel(job, "multipliers", rescale.multiplier), boost_bits - rescale.shift
+    multiplier, right = per_channel(job, f"{role}multipliers", rescale.multiplier), boost_bits - rescale.shift
     if largest_sum << boost_bits >= INT32_LIMIT or right.max() > MAX_RIGHT_SHIFT or (twice and boost_bits):
         routine = Routine("rescale_wide", rounding := Rounding(twice, twice), 420)
-        return Rescaler("wide", rounding, routine, multiplier, per_channel(job, "shifts", -rescale.shift))
+        return Rescaler("wide", rounding, routine, multiplier, per_channel(job, f"{role}shifts", -rescale.shift))
     rounding = Rounding(twice, twice and negatives)
     symbol = "rescale" + "_positive" * (twice and not negatives)
     routine = Routine("rescale", rounding, 0 if job.target.has("wide_multiply") else 70, shifts, symbol)
-    return Rescaler("long", rounding, routine, multiplier, per_channel(job, "shifts", right), 1 << boost_bits)
+    return Rescaler("long", rounding, routine, multiplier, per_channel(job, f"{role}shifts", right), 1 << boost_bits)
 
 
 def shift_helpers(target: Target) -> tuple[Helper, ...]:

@@ -7,7 +7,7 @@ the backend ask an operator for its properties. Each default means "do not trans
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -28,6 +28,14 @@ class Trace:
     result: Array
     to_inputs: Callable[[Array], Sequence[Array]]
     to_parameters: Callable[[Array], Sequence[Array]] = lambda _: ()  # in the order of Op.trained
+
+
+class InnerLayer(NamedTuple):
+    """A dense layer inside an operator, with the integers that it is to take and give."""
+
+    layer: "Op"
+    source: Quant
+    result: Quant
 
 
 class Op(ABC):
@@ -170,6 +178,13 @@ class Op(ABC):
 
     def quantized(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> "Op":
         """The float operator's form for these integer tensors."""
+        return self
+
+    def inner_layers(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> Sequence[InnerLayer]:
+        """After `quantized`: the float layers whose weights the quantiser rounds, and gives to `with_inner_layers`."""
+        return ()
+
+    def with_inner_layers(self, layers: Sequence["Op"]) -> "Op":
         return self
 
 

@@ -8,7 +8,7 @@ from mcugen.ir.graph import Graph, InputScaling, Node, Result
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Op
 from mcugen.ir.ops import Linear
-from mcugen.quantize.weights import quantize_layer
+from mcugen.quantize.weights import quantize_layer, quantize_operator
 
 
 def convert(
@@ -29,7 +29,7 @@ def convert(
             source = node.inputs[0]
             return quantize_layer(node.op, quants[source], quants[node.name], means.get(source), spreads.get(node.name))
         try:
-            return node.op.quantized([typed[name] for name in node.inputs], [typed[name] for name in results])
+            return quantize_operator(node.op, [typed[name] for name in node.inputs], [typed[name] for name in results])
         except McugenError as error:
             raise McugenError(f"cannot quantise layer {node.name!r} ({node.op.kind}): {error}") from error
 

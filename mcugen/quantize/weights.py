@@ -3,20 +3,31 @@
 A channel's factor is input scale × weight scale / result scale, so choosing it chooses the weight scale.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mcugen.ir.numerics import Array, Quant, Rescale, round_away
+from mcugen.ir.op import Op
 from mcugen.ir.ops import Linear
+from mcugen.ir.tensor import Tensor
 from mcugen.quantize.rounding import round_with_feedback
 
 MULTIPLIER_BITS = 8  # significant, for 8-bit results: the rescale then needs no wide product
 CANDIDATES = 8, 64  # factors tried for a long and a short filter, each under 1% above the last
 SHORT_FILTER = 32  # weights; some factor happens to suit so few
-SMALLEST_FACTOR = {"int8": 2.0**-21, "int16": 2.0**-27}  # a bias across the result's range then fits 30 or 44 bits
+# A bias across the result's range then fits 30 or 44 bits. An int32 holds a gate's sums, which stay far within it.
+SMALLEST_FACTOR = {"int8": 2.0**-21, "int16": 2.0**-27, "int32": 2.0**-22}
 LARGEST_FACTOR = 2.0**17  # from here on, any sum but 0 saturates
 OFF_GRID = 1e-3  # steps; float32 weights that were on a grid stay closer to it than this
+
+
+def quantize_operator(op: Op, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> Op:
+    """The integer form of any operator but a Linear."""
+    op = op.quantized(inputs, results)
+    inner = op.inner_layers(inputs, results)
+    return op.with_inner_layers([quantize_layer(one, a, b) for one, a, b in inner if isinstance(one, Linear)])
 
 
 def quantize_layer(
@@ -67,7 +78,7 @@ def _best_factors(rows: Array, bits: int, result: Quant) -> Array:
     least = np.where(peaks > 0, np.maximum(peaks / ((1 << (bits - 1)) - 1), SMALLEST_FACTOR[result.dtype]), 1.0)
     fraction, exponent = np.frexp(least)
     multiplier = fraction * (1 << MULTIPLIER_BITS)
-    if result.dtype == "int8":
+    if result.dtype != "int16":
         multiplier = np.ceil(multiplier)
     tried = multiplier + np.arange(CANDIDATES[rows.shape[1] <= SHORT_FILTER])[:, None]
     tried = np.where(tried > 1 << MULTIPLIER_BITS, 2 * tried - (1 << MULTIPLIER_BITS), tried)  # even past the top

@@ -7,8 +7,9 @@ import numpy as np
 
 from mcugen.ir import ops
 from mcugen.ir.numerics import Quant
+from mcugen.ir.ops.gate_curve import RELU
 from mcugen.ir.ops.spectrogram import mel_edges
-from tests.graphs import Builder
+from tests.graphs import HARD_SIGMOID, Builder
 
 MAPS = {"signal": (1, 12, 4), "picture": (5, 4, 4)}
 
@@ -84,6 +85,11 @@ EXAMPLES = {
         lambda b: b.gather(np.pad(np.arange(b.shape()[0]), 1, "edge"), [3, 0, 2, 2, 1, 3, 0, 1], [1, 0, 3, 2]),
     ],
     "interleave": [lambda b: b.interleave((1, 2)), lambda b: b.interleave((2, 3), longer=(1, 2), crop=(1, 1))],
+    "gru": [
+        lambda b: b.recurrent("gru", 5, every_step=True),
+        lambda b: b.recurrent("gru", 3, reset_after=False, backwards=True, gate_activation=HARD_SIGMOID),
+    ],
+    "lstm": [lambda b: b.recurrent("lstm", 6, every_step=True, backwards=True)],
     "max_pool": [lambda b: b.max_pool((2, 3), (1, 2), "same")],
     "micro_frontend": [lambda b: b.signal((1, 500, 1)).micro_frontend(hop=20).apply(ops.Dequantize())],
     "multiply": [_with_sibling(lambda b, first, second: b.multiply(first, source=second))],
@@ -95,6 +101,7 @@ EXAMPLES = {
         _on_int16(ops.ShortActivation("leaky_relu", -0.3), Quant("int8", 0.02, -100)),
     ],
     "resize": [lambda b: b.resize(2 * b.shape()[0], 2 * b.shape()[1]), lambda b: b.resize(b.shape()[0], 7)],
+    "rnn": [lambda b: b.recurrent("rnn", 7, activation=RELU)],
     "slice": [
         lambda b: b.slice([range(b.shape()[0]), range(1, 4), range(4)]),
         lambda b: b.slice([range(b.shape()[0] - 1, -1, -2), range(0, 4, 3), range(3, 0, -1)]),

@@ -17,10 +17,12 @@ from mcugen.ir.ops.dense import Dense as Dense
 from mcugen.ir.ops.divide import Divide as Divide
 from mcugen.ir.ops.extremum import Extremum as Extremum
 from mcugen.ir.ops.gather import Gather as Gather
+from mcugen.ir.ops.gru import Gru as Gru
 from mcugen.ir.ops.interleave import Interleave as Interleave
 from mcugen.ir.ops.l2_normalize import L2Normalize as L2Normalize
 from mcugen.ir.ops.layer_norm import LayerNorm as LayerNorm
 from mcugen.ir.ops.linear import Linear as Linear
+from mcugen.ir.ops.lstm import Lstm as Lstm
 from mcugen.ir.ops.matmul import MatMul as MatMul
 from mcugen.ir.ops.max_pool import MaxPool as MaxPool
 from mcugen.ir.ops.micro_frontend import MicroFrontend as MicroFrontend
@@ -32,6 +34,7 @@ from mcugen.ir.ops.reduce import Least as Least
 from mcugen.ir.ops.reduce import Sum as Sum
 from mcugen.ir.ops.reshape import Reshape as Reshape
 from mcugen.ir.ops.resize import Resize as Resize
+from mcugen.ir.ops.rnn import Rnn as Rnn
 from mcugen.ir.ops.short_activation import ShortActivation as ShortActivation
 from mcugen.ir.ops.slice import Slice as Slice
 from mcugen.ir.ops.softmax import Softmax as Softmax

@@ -1,0 +1,38 @@
+"""A gated recurrent unit. Its gates are update, reset and new, as in Keras and ONNX."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.ops.gate_curve import gated
+from mcugen.ir.ops.logistic import RESULT_BITS
+from mcugen.ir.ops.recurrent import Recurrent, States
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Gru(Recurrent):
+    """hidden = update * hidden + (1 - update) * new"""
+
+    kind = "gru"
+    gates = 3
+
+    reset_after: bool = True  # the reset gate scales the hidden state's sum; otherwise the state that goes into it
+
+    def step(self, from_input: Array, states: States) -> States:
+        hidden, sums = states[0], self.hidden_sums(states[0])
+        update, reset = self.gate_activation.forward(self.limited(from_input[:2] + sums[:2]))
+        recalled = reset * sums[2] if self.reset_after else self.hidden_sums(reset * hidden)[2]
+        new = self.activation.forward(self.limited(from_input[2] + recalled))
+        return [new + update * (hidden - new)]
+
+    def integer_step(self, from_input: Array, states: States, result: Quant) -> States:
+        hidden, layer = states[0], self.layers[1]
+        sums = self.integer_sums(layer, hidden)
+        update, reset = self.gate_activation.integer(self.limited(from_input[:2] + sums[:2]))
+        if self.reset_after:
+            recalled = gated(reset, sums[2])
+        else:
+            recalled = self.integer_sums(layer, np.minimum(gated(reset, hidden), 32767))[2]
+        new = self.activation.integer(self.limited(from_input[2] + recalled))
+        return [self.as_hidden(new + gated(update, (hidden << RESULT_BITS - self.hidden_bits) - new))]
