@@ -4,6 +4,8 @@ from mcugen.errors import McugenError
 
 TENSOR_ELEMENTS = 1 << 24
 GRAPH_NODES = 4096
+LOOP_TURNS = 1 << 14  # of a WHILE loop in an imported file
+LOOP_ELEMENTS = 1 << 32  # in its variables, over all of those
 IMPORT_ELEMENTS = 1 << 27  # in the inputs of all of an imported file's operators
 GRAPH_ELEMENTS = 1 << 27  # of all its tensors together
 ARCHITECTURE_BYTES = 1 << 20

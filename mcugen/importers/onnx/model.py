@@ -19,6 +19,7 @@ from mcugen.importers.onnx import (
     elementwise,
     folding,
     quantizers,
+    recurrent,
     reductions,
     selection,
     shapes,
@@ -31,6 +32,8 @@ from mcugen.importers.onnx.file import OnnxFile, declared_shape, domain_of, type
 from mcugen.importers.onnx.flatten import branch_body, function_body, node_label
 from mcugen.importers.onnx.qdq import integer_graph
 from mcugen.importers.onnx.qlinear import qlinear_body
+from mcugen.importers.recurrent.reroll import reroll
+from mcugen.importers.recurrent.tidy import tidy
 from mcugen.importers.refusals import DAMAGE, Refusals, one_sample_if_possible, unsupported
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant
@@ -39,6 +42,7 @@ from mcugen.ir.tensor import Shape, Tensor
 
 HANDLERS = classical.HANDLERS | elementwise.HANDLERS | selection.HANDLERS | shapes.HANDLERS | weighted.HANDLERS
 HANDLERS |= reductions.HANDLERS | upsampling.HANDLERS
+HANDLERS |= recurrent.HANDLERS
 SPECIAL = {"ArgMax", "Constant", "DequantizeLinear", "If", "LinearClassifier", "QuantizeLinear"}
 KEEP_INTEGERS = folding.MOVES | {"MaxPool"} | selection.HANDLERS.keys() - {"Pad"}
 FILE_NODES = 16 * limits.GRAPH_NODES  # most are folded away
@@ -104,6 +108,7 @@ class _Import:
         found = [(name, self.known[name]) for name in names]
         graph = self.builder.graph([(name, value) for name, value in found if not isinstance(value, Label)])
         graph = fuse_spelled_out(graph)
+        graph = tidy(reroll(graph))
         takes_bytes = [dtype == "uint8" for dtype in self.input_types.values()]
         unsigned = {source.name for source in itertools.compress(graph.inputs, takes_bytes)} & self.quantised_inputs
         bytes_out = [isinstance(quant, Quant) and quant.dtype == "uint8" for quant in held]

@@ -43,6 +43,7 @@ class TensorInfo:
     scaled_axis: int
     data: Array | None  # a constant's bytes
     refusal: str | None  # why its bytes, scales and zero points do not give its values
+    is_variable: bool = False
 
     @property
     def quant(self) -> Quant | None:
@@ -146,6 +147,7 @@ class TfliteFile:
             scaled_axis=numbers.QuantizedDimension() if numbers else 0,
             data=self._data(tensor.Buffer()),
             refusal=_refusal(tensor),
+            is_variable=tensor.IsVariable(),
         )
 
     def _data(self, index: int) -> Array | None:
@@ -179,7 +181,7 @@ def _refusal(tensor: Any) -> str | None:
     if tensor.Sparsity() is not None:
         return "sparse constants are not supported"
     if tensor.IsVariable():
-        return "variable tensors (is_variable) are not supported"
+        return "variable tensors (is_variable) are supported only as an LSTM's states"
     if tensor._tab.GetSlot(EXTERNAL_BUFFER_SLOT, 0, Uint32Flags):
         return "constants kept in another file (external_buffer) are not supported"
     return None

@@ -10,7 +10,7 @@ import numpy as np
 from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.importers.builder import Fixed, Operand
-from mcugen.importers.tflite import moves
+from mcugen.importers.tflite import lists, moves
 from mcugen.importers.tflite.operators import Call
 from mcugen.ir.numerics import Array
 
@@ -79,6 +79,8 @@ def fold(kind: str, call: Call) -> list[Operand] | None:
         return [_as_result(call, call.constant(0)) if kind == "QUANTIZE" else replace(call.fixed(0), quant=None)]
     if call.option("FusedActivationFunction"):
         raise McugenError("a fused activation is not supported on constants")
+    if kind in lists.ARITHMETIC:
+        return [Fixed(lists.ARITHMETIC[kind](call), quant=call.output.quant)]
     if kind in ARITHMETIC:
         return [_as_result(call, np.asarray(ARITHMETIC[kind](call)))]
     if kind not in moves.HANDLERS:

@@ -1,13 +1,17 @@
 """A .tflite file as a Model. Each tensor keeps its type, so integer layers give TFLite Micro's bytes."""
 
+import copy
 from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from mcugen.errors import McugenError
-from mcugen.importers.builder import Builder, Computed, Operand
+from mcugen.importers.builder import Builder, Computed, Operand, TooLarge
 from mcugen.importers.edges import AS_IN_FILE, Edges
+from mcugen.importers.recurrent.reroll import reroll
+from mcugen.importers.recurrent.tidy import tidy, with_constants_folded
 from mcugen.importers.refusals import Refusals, one_sample_if_possible, unsupported
-from mcugen.importers.tflite import arithmetic, folding, moves, upsampling, variables
+from mcugen.importers.tflite import arithmetic, folding, lists, loops, lstm, moves, upsampling, variables
 from mcugen.importers.tflite.dilation import with_dilations
 from mcugen.importers.tflite.file import Operator, TfliteFile
 from mcugen.importers.tflite.operators import HANDLERS as LAYERS
@@ -89,6 +93,9 @@ class _Import:
         self.refusals.check()
         graph = self.builder.graph([(self.file.tensors[index].name, self._tensor(index)) for index in outputs])
         graph = fuse_spelled_out(graph)
+        if any(operator.kind == "WHILE" for operator in operators):
+            graph = with_constants_folded(graph)
+        graph = tidy(reroll(graph))
         if any(isinstance(node.op, Dequantize) for node in graph.nodes):
             graph = run_passes(graph, [tabulate_floats])
         return self.builder.model(with_integer_edges(graph), self.takes_bytes)
@@ -107,13 +114,39 @@ class _Import:
                 raise McugenError(f"it reads {info.name!r}, which no earlier operator gives")
         return self.tensors[index]
 
+    def _recurrence(self, operator: Operator, label: str) -> list[Operand]:
+        inputs = list(map(self._tensor, operator.inputs if operator.kind == "WHILE" else operator.inputs[:1]))
+        self.builder.start(label, inputs)
+        if operator.kind == "WHILE":
+            return loops.while_loop(self.file, operator, self.builder, inputs, self._inline)
+        return [lstm.fused_lstm(self.file, operator, self.builder, *inputs)] if operator.kind == lstm.KIND else inputs
+
+    def _inline(
+        self, file: TfliteFile, operators: Sequence[Operator], given: dict[int, Operand], builder: Builder
+    ) -> Callable[[int], Operand]:
+        inner = copy.copy(self)
+        inner.file, inner.tensors, inner.builder, inner.refusals = file, given, builder, Refusals()
+        for operator in operators:
+            try:
+                if operator.kind in variables.KINDS:
+                    raise unsupported(operator.kind)
+                inner._convert(operator, builder.label)
+            except TooLarge:
+                raise
+            except McugenError as error:
+                raise McugenError(f"{ascii(operator.kind)[1:-1]}: {error}") from error
+        return inner._tensor
+
     def _convert(self, operator: Operator, label: str) -> None:
         if operator.kind in variables.KINDS:
             self.builder.start(label, ())
             results = self.variables.convert(operator, next(map(self._tensor, operator.inputs[1:]), None))
             self.tensors.update(zip(operator.outputs, results, strict=False))
             return
-        if operator.kind not in (*HANDLERS, *folding.ARITHMETIC):
+        if operator.kind in ("WHILE", lstm.KIND, *lists.AS_THEY_ARE):
+            self.tensors.update(zip(operator.outputs, self._recurrence(operator, label), strict=True))
+            return
+        if operator.kind not in (*HANDLERS, *folding.ARITHMETIC, *lists.ARITHMETIC):
             raise unsupported(operator.kind)
         outputs = [self.file.tensors[index] for index in operator.outputs]
         infos = [None if index < 0 else self.file.tensors[index] for index in operator.inputs]
