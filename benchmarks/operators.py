@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcugen.ir import ops
+from mcugen.ir.numerics import Quant
+from mcugen.ir.op import Op
 from mcugen.ir.ops import Broadcast, Interleave
 from mcugen.targets.cost import Cost, Work
 from mcugen.targets.cpus import find_cpu
@@ -28,7 +31,41 @@ class Row(NamedTuple):
     shapes: tuple[tuple[int, ...], ...] = MAPS
 
 
+def _against_constant(op: Op) -> Callable[[Builder], Builder]:
+    def build(net: Builder) -> Builder:
+        source, shape = net.last, (1, 1, net.shape()[-1])
+        values = np.arange(20, 20 + shape[-1], dtype=np.int8).reshape(shape)
+        net.add_node(ops.Constant(values), [], net.quant() if op.keeps_quant else Quant("int8", 0.01, 0))
+        return net.apply(op, source, net.last)
+
+    return build
+
+
+def _layer_norm(net: Builder) -> Builder:
+    return net.apply(ops.LayerNorm(*net.random.normal(1, 0.3, (2, net.shape()[-1])).astype(np.float32)))
+
+
+def _attention(net: Builder) -> Builder:
+    return net.apply(ops.MatMul(DEPTH), net.last, net.transpose((0, 2, 1)).last)
+
+
+DEPTH = 16
+RESCALE = Work(wide_multiply=1, alu=5)  # with its rounding and clamp
+PAIR, ROWS_OF_DEPTH = COPY + Work(load=1, alu=2), ((2, 4, DEPTH), (2, 32, DEPTH))
+NORMED = ((1, 8, 16), (1, 32, 128))
 ROWS = {
+    "GELU, or any function": Row(lambda net: net.activation("gelu"), COPY + Work(load=1)),
+    "maximum": Row(_against_constant(ops.Extremum()), PAIR),
+    "PReLU": Row(_against_constant(ops.PRelu()), PAIR + RESCALE + Work(alu=2)),
+    "squared difference": Row(_against_constant(ops.SquaredDifference()), PAIR + 2 * RESCALE + Work(alu=2)),
+    "division": Row(_against_constant(ops.Divide()), PAIR + RESCALE + Work(load=2, wide_multiply=1, alu=4)),
+    "sum of 16": Row(lambda net: net.apply(ops.Sum(2)), DEPTH * Work(load=1, alu=1) + RESCALE, ROWS_OF_DEPTH),
+    "least of 16": Row(lambda net: net.apply(ops.Least(2)), DEPTH * Work(load=1, alu=2), ROWS_OF_DEPTH),
+    "arg max of 16": Row(lambda net: net.arg_max(), DEPTH * Work(load=1, alu=3), ROWS_OF_DEPTH),
+    "product, 16 deep": Row(_attention, DEPTH * Work(load=1.25, mac=1) + RESCALE, ROWS_OF_DEPTH),
+    "layer norm": Row(_layer_norm, COPY + Work(load=3, mac=3, alu=6), NORMED),
+    "L2 normalisation": Row(lambda net: net.apply(ops.L2Normalize()), COPY + Work(load=1, mac=1) + RESCALE, NORMED),
+    "softmax": Row(lambda net: net.softmax(), COPY + Work(load=4, alu=6) + RESCALE, NORMED),
     "slice, every other pixel": Row(
         lambda net: net.slice([range(0, size, step) for size, step in zip(net.shape(), (2, 2, 1), strict=True)]), COPY
     ),

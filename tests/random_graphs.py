@@ -11,6 +11,7 @@ from mcugen.runners.runner import Build
 from mcugen.targets.cpus import CPUS
 from mcugen.toolchain.compilers import LEVELS
 from tests.graphs import FUNCTIONS, PRECISIONS, RESCALE_STYLES, ROUNDINGS, WEIGHT_STYLES, Builder
+from tests.random_arithmetic import arithmetic
 from tests.support import assert_code_exact, generate
 
 MOST_ELEMENTS, MOST_WEIGHTS = 1500, 6000  # so that every graph fits a simulated AVR
@@ -267,7 +268,7 @@ def _further_input(choose, builder):
 
 
 EDGES = (_history, _history, _history, _recurrence, _further_input, _further_input)
-ANY_SHAPE = (_elementwise, _elementwise, _residual, _with_constant, _concat, _layout)
+ANY_SHAPE = (arithmetic, arithmetic, _elementwise, _elementwise, _residual, _with_constant, _concat, _layout)
 FOR_MAPS = (*[_conv, _conv_and_pool] * 5, *[_pointwise, _depthwise] * 3, *[_max_pool, _average_pool] * 2, _gate, _dense)
 FOR_MAPS += (_resample,) * 3
 
