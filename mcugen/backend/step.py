@@ -84,6 +84,11 @@ class Job:
         is_depthwise = isinstance(op, Conv) and op.groups > 1 and op.weight.shape[-1] == 1
         return f"{'depthwise' if is_depthwise else 'copy' if isinstance(op, Reshape) else op.kind}{self.index}"
 
+    @property
+    def unrolling(self) -> int:
+        """How many times a loop of a few instructions is worth writing out."""
+        return 4 if self.target.has("words") and self.options.optimize == "speed" else 1
+
     def constant(self, role: str, values: Array) -> Storage:
         return Storage.constant(f"{self.symbol}_{role}", np.ascontiguousarray(values))
 

@@ -11,6 +11,7 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.importers import layers
 from mcugen.importers.builder import Builder, Computed, Fixed, Operand
+from mcugen.ir.numerics import Rescale
 from mcugen.ir.ops import Dense, MatMul, Sum
 from mcugen.ir.tensor import shape_text
 
@@ -34,7 +35,7 @@ def flipped(builder: Builder, tensor: Operand) -> Operand:
     return _transposed(builder, tensor, (*range(len(tensor.shape) - 2), -1, -2))
 
 
-def matmul(builder: Builder, first: Operand, second: Operand) -> Computed:
+def matmul(builder: Builder, first: Operand, second: Operand, factor: Rescale | None = None) -> Computed:
     """As NumPy's."""
     shapes = builder.batch_shape(first), builder.batch_shape(second)
     rank, gone = max(*map(len, shapes), 2), [axis for axis in (-2, -1) if len(shapes[axis]) == 1]
@@ -42,7 +43,7 @@ def matmul(builder: Builder, first: Operand, second: Operand) -> Computed:
         _reshaped(builder, tensor, (1,) * (rank - len(shape)) + shape)
         for tensor, shape in ((first, shapes[0]), (second, (*shapes[1], 1) if -1 in gone else shapes[1]))
     )
-    op = MatMul(left.shape[-1])
+    op = MatMul(left.shape[-1], factor=factor)
     shape = op.shape(left.shape, right.shape)
     builder.works_along([0] if shape[0] > 1 or (rank == 2 and isinstance(right, Computed)) else [])
     result = _as_dense(builder, left, right)

@@ -134,6 +134,11 @@ class Op(ABC):
         return self.pointwise and self.keeps_order
 
     @property
+    def has_gaps(self) -> bool:
+        """Whether some finite floats have no finite result, as under a root or a division."""
+        return False
+
+    @property
     def passes_gains(self) -> bool:
         """Whether a positive gain on each input channel comes out as the same gain, with the channels in order."""
         return False

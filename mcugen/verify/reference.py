@@ -137,6 +137,8 @@ class Reference:
         if self._is_exact(name):
             return np.asarray(found != expected)
         distance = _distance(found, expected)
+        if any(node.op.has_gaps for node in self.graph.nodes):  # the model has no result for such an input
+            distance[np.isnan(expected)] = 0
         beyond = np.asarray(distance > self._least_allowance(name)[rows])  # usually none, which saves the shaken runs
         return distance > self.allowance(name)[rows] if beyond.any() else beyond
 

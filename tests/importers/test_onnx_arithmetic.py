@@ -151,6 +151,13 @@ def test_a_model_that_ends_in_its_class(tmp_path):
     assert_exact(model.graph, on=["host"])
 
 
+def test_inputs_that_have_no_logarithm_do_not_fail_the_check(tmp_path):
+    net = Net(1, 6)
+    net.node("MatMul", net.then("Log"), net.weights(6, 5))
+    net.then("Sigmoid")
+    assert_exact(net.load(tmp_path).graph, on=["host"])
+
+
 @pytest.mark.parametrize("place", ["host", "cortex-m4"])
 def test_the_c_of_each_float_function_is_near_its_value_everywhere(place, tmp_path):
     sizes = np.concatenate([np.geomspace(1e-12, 80, 300), [0, 1, 1e-40, 1e12]])

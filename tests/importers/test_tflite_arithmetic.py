@@ -8,6 +8,7 @@ import pytest
 from mcugen.importers.tflite.model import read_tflite
 from mcugen.ir import interpreter
 from tests.importers.oracles import run_micro
+from tests.importers.test_tflite_int16 import ShortMaker
 from tests.importers.test_tflite_operators import ROUNDS, Maker
 from tests.importers.tflite_files import Operator, Tensor, constant, tflite_bytes
 
@@ -26,6 +27,8 @@ def pair(make, kind):
     shape = [source.shape, (6,), (1,), (1, 4, 1, 6), (1, 1, 5, 1)][make.number(0, 4)]
     alike = kind in ("MAXIMUM", "MINIMUM")
     other = make.filled(make.like(source, shape) if alike else make.tensor(shape))
+    if kind == "PRELU" and source.dtype == "int16":
+        other = constant(make.values(shape, "int8"), "int8", make.scale(0.002, 0.01))
     result = make.like(source) if alike else make.tensor(source.shape, make.scale(0.02, 2))
     inputs = [source, other][:: 1 if kind == "PRELU" or make.number(0, 1) else -1]
     return [
@@ -51,7 +54,11 @@ def reduction(make, kind):
     source, keep = make.map(), make.number(0, 1)
     axes = [(1, 2), (2, 1), (1,), (2,), (-1,), (1, 3), (1, 2, 3)][make.number(0, 6)]
     shape = np.zeros(source.shape).sum(axes, keepdims=keep).shape
-    result = make.tensor(shape, (source.scale or 1) * make.scale(1, 30)) if kind == "SUM" else make.like(source, shape)
+    result = (
+        make.tensor(shape, (source.scale or 1) * make.scale(1, 30) * (256 if source.dtype == "int16" else 1))
+        if kind == "SUM"
+        else make.like(source, shape)
+    )
     return [Operator(kind, [source, constant(axes)], result, "ReducerOptions", {"KeepDims": keep})]
 
 
@@ -72,7 +79,9 @@ def product(make, kind):
     source = make.tensor((1, 2, *(rows, depth)[:: 1 - 2 * turned["AdjX"]]))
     shape = (depth, columns if style else rows)[:: 1 - 2 * turned["AdjY"]]
     other = make.tensor([(1, 2), (), (3, 1), (2,)][style] + shape, zero_point=0 if style == 1 else None)
-    scale = make.is_integer and source.scale * other.scale * 64 * make.scale(0.5, 4)
+    scale = make.is_integer and source.scale * other.scale * (64 if source.dtype == "int8" else 1 << 22) * make.scale(
+        0.5, 4
+    )
     result = make.tensor((3 if style == 2 else 1, 2, rows, columns if style else rows), scale)
     if style:
         return [Operator(kind, [source, make.filled(other)], result, "BatchMatMulOptions", turned)]
@@ -99,7 +108,7 @@ MAKERS = {
 
 def results(kind, dtype, rounds):
     for seed in range(rounds):
-        make = Maker(seed, dtype)
+        make = ShortMaker(seed) if dtype == "int16" else Maker(seed, dtype)
         content = tflite_bytes(*MAKERS[kind](make, kind))
         graph = read_tflite(content).graph
         inputs = make.values((8, *graph.input_shape))
@@ -114,6 +123,12 @@ def results(kind, dtype, rounds):
 @pytest.mark.parametrize("kind", sorted(MAKERS.keys() - ONLY_FLOATS))
 def test_int8_gives_tflite_micros_bytes(kind):
     for seed, ours, theirs in results(kind, "int8", ROUNDS):
+        np.testing.assert_array_equal(ours, theirs, f"seed {seed}", strict=True)
+
+
+@pytest.mark.parametrize("kind", ["BATCH_MATMUL", "PRELU", "SQUARED_DIFFERENCE", "SUM"])
+def test_int16_gives_tflite_micros_bytes(kind):
+    for seed, ours, theirs in results(kind, "int16", ROUNDS // 2):
         np.testing.assert_array_equal(ours, theirs, f"seed {seed}", strict=True)
 
 

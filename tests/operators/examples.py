@@ -106,7 +106,7 @@ EXAMPLES = {
         lambda b: b.slice([range(b.shape()[0]), range(1, 4), range(4)]),
         lambda b: b.slice([range(b.shape()[0] - 1, -1, -2), range(0, 4, 3), range(3, 0, -1)]),
     ],
-    "softmax": [lambda b: b.softmax()],
+    "softmax": [lambda b: b.softmax(), lambda b: b.apply(ops.Softmax(mask=np.indices(b.shape()).sum(axis=0) % 3 > 0))],
     "spectrogram": [
         _of_signal(ops.Spectrogram(frame=16, hop=5)),
         _of_signal(ops.Spectrogram(frame=50, hop=20, edges=mel_edges(6, 0, 4, 8), triangular=True, cepstra=4)),

@@ -49,7 +49,17 @@ def offer(job: Job) -> Iterator[Step]:
         Cost(source.size * VALUE + source.size // source.channels * ROW),
         (ROOT if quant else square_root(job.target),),
     )
-    yield Step(job, op.kind, op.kind.replace("_", " "), parameters, cost, 440, 152, helpers, reach=EACH_ROW)
+    yield Step(
+        job,
+        op.kind,
+        op.kind.replace("_", " "),
+        parameters,
+        cost,
+        440 + 16 * job.unrolling,
+        152,
+        helpers,
+        reach=EACH_ROW,
+    )
 
 
 KERNEL = Kernel("normalize", (LayerNorm, L2Normalize), offer)

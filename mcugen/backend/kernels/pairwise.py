@@ -12,7 +12,7 @@ from mcugen.backend.kernels.softmax import MULTIPLY, RECIPROCAL
 from mcugen.backend.step import EACH_ROW, Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.numerics import Quant
-from mcugen.ir.ops import Divide, Extremum, Power, PRelu, SquaredDifference
+from mcugen.ir.ops import Divide, Extremum, Power, PRelu, SquaredDifference, fixed_point
 from mcugen.targets.cost import Cost, Work
 
 BIT_LENGTH = Routine("bit_length", code_bytes=60)
@@ -27,6 +27,7 @@ class Formula(Parameters):
     rescalers: tuple[Rescaler, ...] = ()  # of a squared difference's inputs, or of a PReLU's two sides
     headroom: int = 0
     reciprocals: Storage | None = None  # by 8-bit divisor
+    lengths: Storage | None = None  # in bits, of each byte
     factor: tuple[int, int] = (0, 0)  # a division's multiplier and shift
 
 
@@ -63,10 +64,11 @@ def _formula(job: Job, quants: list[Quant], result: Quant | None) -> Formula:
         largest = ((sum(reach) << headroom) // 2 + 2) ** 2
         return Formula(epilogue_of(job, to_result, largest), (), _holding(largest), terms, headroom)
     assert isinstance(op, Divide)
-    if quants[1].dtype == "int16":
+    if any(quant.dtype == "int16" for quant in quants):
         return Formula(epilogue_of(job), (RECIPROCAL, BIT_LENGTH), factor=op.rescale(quants, result))
     table = job.constant("reciprocals", op.reciprocals(np.arange(1, reach[1] + 1)).astype(np.int32))
-    return Formula(epilogue_of(job), (MULTIPLY, BIT_LENGTH), reciprocals=table, factor=op.rescale(quants, result))
+    lengths = job.constant("lengths", fixed_point.bit_length(np.arange(max(reach) + 1)).astype(np.uint8))
+    return Formula(epilogue_of(job), (MULTIPLY,), reciprocals=table, lengths=lengths, factor=op.rescale(quants, result))
 
 
 def _holding(largest: int) -> str:

@@ -42,7 +42,9 @@ def offer(job: Job) -> Iterator[Step]:
         Reduce(loops, by_rows, along, held_type, epilogue),
         Cost(source.size * VALUE + result.size * RESULT),
     )
-    yield Step(job, "reduce", op.kind, parameters, cost, 170, 72, reach=EACH_ROW if by_rows else None)
+    yield Step(
+        job, "reduce", op.kind, parameters, cost, 140 + 30 * job.unrolling, 72, reach=EACH_ROW if by_rows else None
+    )
 
 
 KERNEL = Kernel("reduce", (Sum, Least), offer, constant_inputs=True)

@@ -25,7 +25,12 @@ FIXED_LOG = Routine("fixed_log", Coefficients(fixed_point.LOG), 250, (RECIPROCAL
 
 
 @dataclass(frozen=True)
-class IntegerSoftmax(Parameters):
+class Masked(Parameters):
+    mask: Storage | None  # 0 where a value takes no part
+
+
+@dataclass(frozen=True)
+class IntegerSoftmax(Masked):
     powers: Storage  # e^-distance, with 31 fraction bits; for int16, of each digit of the distance
     digit_bits: int
     sum_shift: int  # bits that each power loses, so that their sum fits
@@ -39,11 +44,13 @@ def offer(job: Job) -> Iterator[Step]:
     if source and op.is_short(source):
         yield softmax_step(job)
         return
-    parameters = Parameters()
+    mask = None if op.mask is None else job.constant("mask", op.mask.astype(np.uint8).ravel())
+    parameters = Masked(mask)
     helpers: tuple[Helper | Routine, ...] = (EXP, LOG) if op.log else (EXP,)
     if source and result.quant:
         helpers = "clamp", FIXED_LOG if op.log else RECIPROCAL
         parameters = IntegerSoftmax(
+            mask,
             job.constant("powers", op.powers(source).astype(np.int32).ravel()),
             DIGIT_BITS,
             op.sum_shift(result.shape[-1]),
@@ -51,7 +58,7 @@ def offer(job: Job) -> Iterator[Step]:
             terms=op.log_terms(source, result.quant) if op.log else None,
         )
     cost = Cost(result.size * Work(load=5, load_run=5, store=1, alu=80, branch=3))
-    yield Step(job, "softmax", "softmax", parameters, cost, code_bytes=200, stack=96, helpers=helpers)
+    yield Step(job, "softmax", "softmax", parameters, cost, code_bytes=200 + 60 * bool(mask), stack=96, helpers=helpers)
 
 
 KERNEL = Kernel("softmax", (Softmax,), offer, epilogue=False, constant_inputs=True)

@@ -21,6 +21,7 @@ FUNCTIONS: dict[str, Function] = {
 }  # fmt: skip
 REAL_OPERANDS: dict[str, int | None] = {"ADD_N": None, "BATCH_MATMUL": 2, "POW": 2, "SQUARED_DIFFERENCE": 2}
 GIVE_INDICES = {"ARG_MAX", "ARG_MIN"}
+TAKE_INT16 = {*GIVE_INDICES, "BATCH_MATMUL", "GELU", "PRELU", "REDUCE_MIN", "SQUARED_DIFFERENCE", "SUM"}
 
 
 def _steps(op: Activation, source: Quant, result: Quant) -> Array | None:
@@ -84,15 +85,19 @@ def _batch_matmul(call: Call) -> Computed:
         products.flipped(call.builder, tensor) if call.option(option) else tensor
         for tensor, option in zip(call.tensors, ("AdjX", "AdjY"), strict=True)
     )
-    quant = second.quant if isinstance(second, Fixed) and len(second.shape) == 2 else None
-    if not (quant and (quant.dtype, quant.zero_point) == ("int8", 0) and isinstance(first, Computed) and call.quants):
+    (source, weights), result = (info and info.quant for info in call.infos), call.builder.result
+    if not (source and weights and result):
         return products.matmul(call.builder, first, second)
-    assert isinstance(second, Fixed)
-    weight = np.ascontiguousarray(quant.quantize(second.values).T)
-    rescale = micro.linear_rescale(call.quants[0], np.array(quant.scale), call.quants[1], len(weight))
-    return layers.dense(
-        call.builder, Dense(weight=weight, bias=np.zeros(len(weight), np.int64), rescale=rescale), first
+    is_dense = (
+        isinstance(second, Fixed) and len(second.shape) == 2 and (weights.dtype, weights.zero_point) == ("int8", 0)
     )
+    rescale = micro.linear_rescale(source, np.array(weights.scale), result, second.shape[-1] if is_dense else 1)
+    rescale = micro.for_wide_sums(rescale) if source.dtype == "int16" else rescale
+    if not (is_dense and isinstance(first, Computed) and isinstance(second, Fixed)):
+        return products.matmul(call.builder, first, second, rescale)
+    weight = np.ascontiguousarray(weights.quantize(second.values).T)
+    op = Dense(weight=weight, bias=np.zeros(len(weight), np.int64), rescale=rescale)
+    return layers.dense(call.builder, op, first)
 
 
 HANDLERS: dict[str, Callable[[Call], Operand]] = {

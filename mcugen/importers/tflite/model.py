@@ -31,6 +31,7 @@ TAKE_INT16 = {
     *("ADD", "AVERAGE_POOL_2D", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "LEAKY_RELU"),
     *("LOGISTIC", "MAXIMUM", "MAX_POOL_2D", "MEAN", "MINIMUM", "MUL", "PAD", "PADV2", "REDUCE_MAX", "RELU", "RELU6"),
     *("RELU_0_TO_1", "RELU_N1_TO_1", "SOFTMAX", "SUB", "TANH", "TRANSPOSE", *TAKE_UINT8, *moves.HANDLERS),
+    *arithmetic.TAKE_INT16,
     *upsampling.HANDLERS,
 }
 # How many of an operator's first inputs hold real values, where that is more than one. None stands for all.

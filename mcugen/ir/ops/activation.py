@@ -129,6 +129,10 @@ class Activation(Op):
         return self.function in ("identity", "tanh", "sigmoid", "erf", "exp", "softplus")
 
     @property
+    def has_gaps(self) -> bool:
+        return self.function in ("exp", "log", "power", "reciprocal", "rsqrt", "sqrt")
+
+    @property
     def passes_gains(self) -> bool:
         return self.function == "leaky_relu"
 

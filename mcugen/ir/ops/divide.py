@@ -41,6 +41,10 @@ class Divide(Binary):
         right = fixed_point.bit_length(below) - 1 + headroom - shift
         return result.saturate(shift_round_away(quotients, np.clip(right, 1, 32)) + result.zero_point)
 
+    @property
+    def has_gaps(self) -> bool:
+        return True
+
     def check_numbers(self, quants: Sequence[Quant], result: Quant | None) -> None:
         if result and not quants[0].scale / (quants[1].scale * result.scale) < 2.0**29:
             raise McugenError(f"its result's scale {result.scale} is out of reach")

@@ -21,6 +21,7 @@ class MatMul(Op):
 
     depth: int
     gain: float = 1.0  # multiplies the result; above 0
+    factor: Rescale | None = None  # in integers, where a file rounds the one that follows from the scales
 
     def shape(self, *inputs: Shape) -> Shape:
         first, second = inputs
@@ -38,7 +39,7 @@ class MatMul(Op):
         return self.sums(*inputs) * self.gain
 
     def rescale(self, quants: Sequence[Quant], result: Quant) -> Rescale:
-        return Rescale.of(quants[0].scale * quants[1].scale * self.gain / result.scale, "twice")
+        return self.factor or Rescale.of(quants[0].scale * quants[1].scale * self.gain / result.scale, "twice")
 
     def integer(self, inputs: Sequence[Array], quants: Sequence[Quant], result: Quant) -> Array:
         sums = self.sums(*(quants[side].center(inputs[side]).astype(np.float64) for side in (0, 1)))  # exact
@@ -50,6 +51,8 @@ class MatMul(Op):
     def check_numbers(self, quants: Sequence[Quant], result: Quant | None) -> None:
         if not 0 < self.gain < np.inf:
             raise McugenError(f"its gain must be above 0, not {self.gain}")
+        if self.factor and len(self.factor.shift) != 1:
+            raise McugenError("it needs one rescaling factor")
         if result and self.largest_sum(quants) >= SUM_LIMIT:
             raise McugenError("its sums could pass 2^46")
 

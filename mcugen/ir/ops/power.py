@@ -22,6 +22,10 @@ class Power(Binary):
         with np.errstate(all="ignore"):
             return np.asarray(inputs[0] ** inputs[1])
 
+    @property
+    def has_gaps(self) -> bool:
+        return True
+
     def check_numbers(self, quants: Sequence[Quant], result: Quant | None) -> None:
         if result:
             raise McugenError(ONLY_FLOATS)

@@ -41,12 +41,21 @@ class Softmax(Op):
     log: bool = False
     beta: float = 1.0  # multiplies the inputs; above 0
     micro: bool = False  # round as TFLite Micro does, rather than as well as can be
+    mask: Array | None = None  # of attention, in the input's shape: False where a value takes no part, and gives 0
 
     def shape(self, *inputs: Shape) -> Shape:
+        if self.mask is not None:
+            fits = self.mask.shape == inputs[0] and self.mask.dtype == bool and self.mask.any(axis=-1).all()
+            if not fits or self.log or self.micro:
+                raise McugenError("its mask does not fit")
         return inputs[0]
 
+    def _masked(self, values: Array, fill: float) -> Array:
+        return values if self.mask is None else np.where(self.mask[..., None], values, fill)
+
     def forward(self, inputs: Sequence[Array]) -> Array:
-        below_top = (inputs[0] - inputs[0].max(axis=-2, keepdims=True)) * self.beta
+        values = self._masked(inputs[0], -np.inf)
+        below_top = (values - values.max(axis=-2, keepdims=True)) * self.beta
         powers = np.exp(below_top)
         total = powers.sum(axis=-2, keepdims=True)
         return np.asarray(below_top - np.log(total) if self.log else powers / total)
@@ -97,10 +106,11 @@ class Softmax(Op):
         return LogTerms(round(slope * 2**shift), round(gain * 2**shift), 1 << (shift - 1), shift, whole_range)
 
     def integer(self, inputs: Sequence[Array], quants: Sequence[Quant], result: Quant) -> Array:
-        distances = inputs[0].max(axis=-2, keepdims=True).astype(np.int64) - inputs[0]
+        values = self._masked(inputs[0], quants[0].low)
+        distances = values.max(axis=-2, keepdims=True).astype(np.int64) - values
         if self.is_short(quants[0]):
             return result.saturate(short_softmax.shares(distances, quants[0].scale * self.beta))
-        powers, sum_shift = self._look_up(distances, quants[0]), self.sum_shift(distances.shape[-2])
+        powers, sum_shift = self._masked(self._look_up(distances, quants[0]), 0), self.sum_shift(distances.shape[-2])
         total = shift_round_away(powers, sum_shift).sum(axis=-2, keepdims=True)
         if self.log:
             slope, gain, nudge, shift, reach = self.log_terms(quants[0], result)
@@ -140,10 +150,10 @@ class Softmax(Op):
 
     @property
     def keeps_order(self) -> bool:
-        return True
+        return self.mask is None
 
     def permuted(self, axes: Axes) -> Op | None:
-        return self if axes[-1] == len(axes) - 1 else None
+        return self if axes[-1] == len(axes) - 1 and self.mask is None else None
 
     def fixed_result(self, source: Quant, shape: Shape) -> Quant:
         return self.result_quant(source, shape[-1])

@@ -15,6 +15,7 @@ TIDY: tuple[Pass, ...] = (
     elementwise.drop_identities,
     elementwise.merge_clips,
     elementwise.constants_to_affines,
+    elementwise.mask_into_softmax,
     elementwise.gain_into_product,
     layout.merge_layouts,
     upsampling.repeats_to_gathers,

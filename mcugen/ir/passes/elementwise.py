@@ -5,9 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from mcugen.ir.numerics import Array
-from mcugen.ir.ops import Activation, Add, Affine, Clip, Concat, Constant, MatMul, MaxPool, Multiply, Pad, Slice
+from mcugen.ir.ops import (
+    Activation,
+    Add,
+    Affine,
+    Clip,
+    Concat,
+    Constant,
+    MatMul,
+    MaxPool,
+    Multiply,
+    Pad,
+    Slice,
+    Softmax,
+)
 from mcugen.ir.ops.activation import table_inputs
 from mcugen.ir.passes.rewrite import Value, rearranges
+
+MASKING = -1e4  # added to a score, this or less leaves it no share of a softmax
 
 
 def per_channel(values: Array) -> Array | None:
@@ -86,3 +101,29 @@ def _plain_gain(value: Value) -> float | None:
     op = value.op
     is_plain = isinstance(op, Affine) and not op.offset.any() and not np.ptp(op.gain) and op.gain[0] > 0
     return float(op.gain[0]) if isinstance(op, Affine) and is_plain else None
+
+
+def mask_into_softmax(value: Value) -> Value | None:
+    """An attention mask's huge constants would take up all of an integer's range."""
+    op = value.op
+    if value.quant or not isinstance(op, Softmax) or op.log or op.mask is not None:
+        return None
+    source = value.source
+    if isinstance(line := source.op, Affine):
+        added = line.offset
+    elif isinstance(source.op, Add) and not source.op.subtract:
+        added = next((each.op.values for each in source.inputs if isinstance(each.op, Constant)), np.zeros(1))
+    else:
+        return None
+    kept = added * op.beta > MASKING
+    if kept.all() or not kept.any(axis=-1).all():
+        return None
+    others = [each for each in source.inputs if not isinstance(each.op, Constant)]
+    if isinstance(line, Affine):
+        scores = source.redone(source.source, op=Affine(line.gain, added * kept))
+    elif [each.shape for each in others] == [source.shape] and not added[kept].any():
+        scores = others[0]
+    else:
+        terms = (e.redone(op=Constant(added * kept)) if e not in others else e for e in source.inputs)
+        scores = source.redone(*terms) if len(others) == 1 else source
+    return value.redone(scores, op=replace(op, mask=np.broadcast_to(kept, value.shape).copy()))

@@ -19,6 +19,7 @@ from mcugen.ir.ops import (
     Add,
     Affine,
     AveragePool,
+    Clip,
     Constant,
     Divide,
     LayerNorm,
@@ -64,6 +65,14 @@ def _function(node: Node) -> str:
     return node.op.function if isinstance(node.op, Activation) else ""
 
 
+def _guards_variance(graph: Graph, node: Node) -> bool:
+    """Keras keeps a difference of two means from falling below 0, as only rounding can make it."""
+    if not (isinstance(node.op, Clip) and node.op.bounds == (0, np.inf)):
+        return False
+    before = graph.by_name.get(node.inputs[0])
+    return bool(before and isinstance(before.op, Add) and before.op.subtract)
+
+
 def _smooth_from(graph: Graph, source: str, places: dict[str, int]) -> list[Node]:
     """In running order, the first nodes that depend on this tensor and on constants alone."""
     known, nodes, waiting = {source}, list[Node](), set(graph.readers[source][:MOST_NODES])
@@ -71,7 +80,9 @@ def _smooth_from(graph: Graph, source: str, places: dict[str, int]) -> list[Node
         waiting.remove(node := min(waiting, key=lambda node: places[node.name]))
         others = [graph.by_name.get(name) for name in node.inputs if name not in known]
         constants = [other for other in others if other and isinstance(other.op, Constant)]
-        is_smooth = isinstance(node.op, SMOOTH) or _function(node) in ROOTS | GATES | POWERS
+        is_smooth = (
+            isinstance(node.op, SMOOTH) or _function(node) in ROOTS | GATES | POWERS or _guards_variance(graph, node)
+        )
         if is_smooth and len(constants) == len(others) and graph.size(node.name) <= graph.size(source):
             nodes += [*constants, node]
             known.add(node.name)
@@ -89,7 +100,7 @@ class _Formula:
         """Each tensor that one operator gives too, and the steps to it."""
         functions, shape = {_function(node) for node in self.nodes}, self.graph.shapes[self.source]
         if functions & GATES:
-            values = self._noise() * [0.3, 1, 4]
+            values = self._noise() * [0.3, -1, 4]
             for end, made in self._ends(values):
                 for op in GATED:
                     if made.shape == values.shape and _agree(op.forward([values]), made):
@@ -124,7 +135,7 @@ class _Formula:
         at_zero, shape = self._run(0 * self._noise()), self.graph.shapes[self.source]
         if not 0 < (epsilon := float(at_zero[root.inputs[0]].flat[0])) < np.inf:
             return
-        values = self._noise() * [math.sqrt(epsilon), 1, 30]
+        values = self._noise() * [math.sqrt(epsilon), -1, 30]
         rows, back = (
             layout.forward([values]),
             [Transpose(inverse(layout.axes))] if isinstance(layout, Transpose) else [],
