@@ -20,7 +20,7 @@ from mcugen import Samples
 from mcugen.data import Dataset, load_dataset
 from mcugen.ir import ops
 from mcugen.ir.ops.batch_norm import BatchNorm
-from mcugen.train.architecture import read_architecture
+from mcugen.train.architecture import LstmLayer, read_architecture
 from mcugen.train.trainer import Trainer
 
 BATCH = 64
@@ -35,6 +35,15 @@ def sensor_windows(count=20_000, length=128, channels=6, classes=6):
     return Dataset(samples, samples, None, "classification", tuple(map(str, range(classes))), False)
 
 
+class LastState(nn.Module):
+    def __init__(self, op):
+        super().__init__()
+        self.cells = (nn.GRU if isinstance(op, ops.Gru) else nn.LSTM)(op.input_weight.shape[1], op.units)
+
+    def forward(self, maps):
+        return self.cells(maps[:, :, 0].permute(2, 0, 1))[0][-1]
+
+
 def torch_layer(op, shape):
     match op:
         case ops.Pad():
@@ -47,6 +56,8 @@ def torch_layer(op, shape):
             return nn.MaxPool2d(op.window.size, op.window.stride)
         case ops.AveragePool():
             return nn.AvgPool2d(op.window.size, op.window.stride)
+        case ops.Gru() | ops.Lstm():
+            return LastState(op)
         case BatchNorm():
             return nn.BatchNorm2d(shape[-1])
     return {ops.Activation: nn.Tanh, ops.Clip: nn.ReLU, ops.Reshape: nn.Flatten}[type(op)]()
@@ -72,7 +83,9 @@ def torch_epoch(trainer, layout):
 
 
 def compare(preset, data, repeats, clock):
-    design = read_architecture(preset)
+    design = read_architecture("gru" if preset == "lstm" else preset)
+    if preset == "lstm":
+        design = replace(design, layers=(design.layers[0], LstmLayer(units=32), design.layers[2]))
     trainer = Trainer(replace(design, recipe=design.recipe.changed({"batch_size": BATCH})), data, seed=0)
 
     def ours():
@@ -91,7 +104,7 @@ def compare(preset, data, repeats, clock):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("presets", nargs="*", default=["lenet5", "mlp", "conv1d", "tiny-cnn"])
+    parser.add_argument("presets", nargs="*", default=["lenet5", "mlp", "conv1d", "tiny-cnn", "gru", "lstm"])
     parser.add_argument("--data", default="mnist")
     parser.add_argument("--repeats", type=int, default=3, help="epochs of each; the fastest counts")
     parser.add_argument("--one-thread", action="store_true", help="compare CPU time on one thread, for a busy machine")
@@ -105,7 +118,7 @@ def main():
     print(f"PyTorch {torch.__version__} on {torch.get_num_threads()} threads")
     print(f"{'preset':<10}{'mcugen':>10}{'PyTorch':>10}{'channels last':>15}{'speed-up':>9}")
     for preset in arguments.presets:
-        compare(preset, sensor_windows() if preset == "conv1d" else images, arguments.repeats, clock)
+        compare(preset, sensor_windows() if preset in ("conv1d", "gru", "lstm") else images, arguments.repeats, clock)
 
 
 if __name__ == "__main__":

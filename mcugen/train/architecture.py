@@ -76,6 +76,20 @@ class AveragePoolLayer(PoolLayer, frozen=True, kw_only=True, tag="average_pool")
     trained: bool = False  # a weight and a bias for each map, as in LeNet-5
 
 
+class RecurrentLayer(LayerSpec, frozen=True, kw_only=True):
+    units: Count
+    every_step: bool = False  # otherwise it gives only its last state
+    backwards: bool = False
+
+
+class GruLayer(RecurrentLayer, frozen=True, tag="gru"):
+    pass
+
+
+class LstmLayer(RecurrentLayer, frozen=True, tag="lstm"):
+    pass
+
+
 class PadLayer(LayerSpec, frozen=True, kw_only=True, tag="pad"):
     size: Size
     value: float = 0.0
@@ -152,6 +166,8 @@ AnyLayer = (
     | DepthwiseLayer
     | MaxPoolLayer
     | AveragePoolLayer
+    | GruLayer
+    | LstmLayer
     | PadLayer
     | DropoutLayer
     | BatchNormLayer

@@ -119,6 +119,8 @@ class _Builder:
                 self._add(f"{name}_mean" if layer.trained else name, ops.AveragePool(self._pool_window(layer)))
                 if layer.trained:
                     self._add(name, self._pool_weights(math.prod(self._pair(layer.size))))
+            case spec.RecurrentLayer():
+                self._add(name, self._recurrent(layer))
             case spec.PadLayer():
                 rows, columns = self._pair(layer.size, unused=0)
                 self._add(name, ops.Pad(((rows, rows), (columns, columns), (0, 0)), layer.value))
@@ -195,6 +197,24 @@ class _Builder:
             weight = np.where(connected[:, None, None, :], weight, 0)
         window = self._padded(window, layer.padding)
         return ops.Conv(weight=weight, bias=_zeros(filters), window=window, groups=groups, connected=connected)
+
+    def _recurrent(self, layer: spec.RecurrentLayer) -> Op:
+        if len(self.shape) != 3 or self.shape[0] != 1:
+            raise McugenError(f"it needs steps in time, but gets {shape_text(self.shape)} values: use --window")
+        kind, remembering = (ops.Gru, 0) if isinstance(layer, spec.GruLayer) else (ops.Lstm, 1)
+        rows, bias = kind.gates * layer.units, _zeros(kind.gates, layer.units)
+        # Units start with memories of any length up to the window's (Tallec and Ollivier's chrono initialisation).
+        bias[remembering] = np.log(self.random.uniform(1, max(self.shape[1] - 1, 1), layer.units))
+        if kind is ops.Lstm:
+            bias[0] = -bias[remembering]
+        return kind(
+            steps=self.shape[1],
+            input_weight=self._weights((rows, self.shape[2])),
+            hidden_weight=self._weights((rows, layer.units)),
+            bias=bias.ravel(),
+            every_step=layer.every_step,
+            backwards=layer.backwards,
+        )
 
     def _weights(self, shape: Shape) -> Array:
         self.weights += math.prod(shape)

@@ -28,7 +28,7 @@ class Network:
 
     def __init__(self, graph: Graph, output: str) -> None:
         arrays = [(field, getattr(node.op, field)) for node in graph.nodes for field in node.op.trained]
-        self.weight_count = sum(array.size for field, array in arrays if field == "weight")  # these come first
+        self.weight_count = sum(array.size for field, array in arrays if field.endswith("weight"))  # these come first
         self.values = np.zeros(sum(array.size for _, array in arrays), np.result_type(*(array for _, array in arrays)))
         self.gradient = np.zeros_like(self.values)
         self._free = [0, self.weight_count]  # where the next weights go, and the next of the other parameters
@@ -48,11 +48,11 @@ class Network:
         op: Any = copy.deepcopy(original)
         arrays = {}
         for field in op.trained:
-            array, part = getattr(op, field), field != "weight"
+            array, part = getattr(op, field), not field.endswith("weight")
             place = slice(self._free[part], self._free[part] + array.size)
             self._free[part], self.values[place] = place.stop, array.ravel()
             arrays[field] = self.values[place].reshape(array.shape)
-            if field == "weight":
+            if field.endswith("weight"):
                 self.matrices.append((place, len(array)))
             if field == "weight" and op.step is not None:
                 self._rounded.append((arrays[field], op))

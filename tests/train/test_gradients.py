@@ -119,6 +119,17 @@ def test_layer(name):
     check_gradients(*LAYERS[name])
 
 
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("every_step", [False, True])
+@pytest.mark.parametrize("kind", [ops.Gru, ops.Lstm])
+def test_recurrent_layers(kind, every_step, backwards):
+    rows = 4 * kind.gates
+    weights = {"input_weight": normal(rows, 2) / 3, "hidden_weight": normal(rows, 4), "bias": normal(rows)}
+    op = kind(steps=11, every_step=every_step, backwards=backwards, **weights)
+    trace, inputs = check_gradients(op, (1, 11, 2))
+    np.testing.assert_allclose(trace.result, op.forward(inputs), atol=1e-10)
+
+
 def test_frozen_batch_norm_uses_the_statistics_that_it_saw():
     op, values = BatchNorm(normal(3), normal(3, seed=1), np.zeros((3, 3))), 5 + 2 * normal(*MAP, 8)
     np.testing.assert_allclose(op.trace([values], None).result, op.frozen().forward([values]), atol=1e-10)

@@ -235,3 +235,15 @@ def test_the_classic_recipe_trains_on_every_sample():
     listener = Listener(on_batch=steps.append)
     train_model("mlp", data, recipe="classic", epochs=1, batch_size=1, listener=listener)
     assert len(steps) == len(data.train) + len(data.validation)
+
+
+@pytest.mark.parametrize("layer", ["gru", "lstm"])
+def test_a_recurrent_layer_learns_which_of_two_events_came_first(layer, tmp_path):
+    random = np.random.default_rng(0)
+    x, times = random.normal(0, 0.1, (600, 1, 24, 2)).astype(np.float32), random.random((600, 24)).argsort()[:, :2]
+    x[np.arange(600)[:, None], 0, times, [0, 1]] = 2
+    data = dataset(x, (times[:, 0] < times[:, 1]).astype(np.int64))
+    layers = toml_file(tmp_path, f'type = "{layer}", units = 8', 'type = "dense"')
+    export_model(train_model(layers, data, epochs=60, learning_rate=0.01), tmp_path / "export")
+    checked = verify_export(tmp_path / "export", data.test, on="host")
+    assert checked.passed and checked.accuracy > 0.95

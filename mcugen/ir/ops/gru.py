@@ -1,13 +1,16 @@
 """A gated recurrent unit. Its gates are update, reset and new, as in Keras and ONNX."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.op import Trace
 from mcugen.ir.ops.gate_curve import gated
 from mcugen.ir.ops.logistic import RESULT_BITS
 from mcugen.ir.ops.recurrent import Recurrent, States
+from mcugen.ir.ops.through_time import trace_gru
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -18,6 +21,10 @@ class Gru(Recurrent):
     gates = 3
 
     reset_after: bool = True  # the reset gate scales the hidden state's sum; otherwise the state that goes into it
+
+    def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
+        is_usual = self.reset_after
+        return trace_gru(self, inputs[0]) if is_usual and self.is_plain(inputs) else super().trace(inputs, random)
 
     def step(self, from_input: Array, states: States) -> States:
         hidden, sums = states[0], self.hidden_sums(states[0])

@@ -8,9 +8,11 @@ import numpy as np
 
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant, Rescale
+from mcugen.ir.op import Trace
 from mcugen.ir.ops.gate_curve import LARGEST_RESULT, SIGMOID, TANH, Curve, gated
 from mcugen.ir.ops.logistic import INPUT_BITS, RESULT_BITS, tanh_of_thirds
 from mcugen.ir.ops.recurrent import Recurrent, States, rescaled
+from mcugen.ir.ops.through_time import trace_lstm
 from mcugen.ir.tensor import Shape, Tensor
 
 CELL = Quant("int32", 2.0**-RESULT_BITS, 0)
@@ -40,6 +42,10 @@ class Lstm(Recurrent):
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
         return self.shape(*inputs), *[(inputs[0][0] * self.units,)] * self.gives_cell
+
+    def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
+        is_usual = self.curves[2] == TANH and self.peepholes is None and not (self.cell_limit or self.gives_cell)
+        return trace_lstm(self, inputs[0]) if is_usual and self.is_plain(inputs) else super().trace(inputs, random)
 
     def step(self, from_input: Array, states: States) -> States:
         sums, cell = from_input + self.hidden_sums(states[0]), states[1]

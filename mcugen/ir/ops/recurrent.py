@@ -147,6 +147,11 @@ class Recurrent(Op):
             found[0] = np.stack(np.split(np.stack(hidden), sequences, axis=2))
         return found[: len(self.shapes(*(each.shape[:-1] for each in values)))]
 
+    def is_plain(self, inputs: Sequence[Array]) -> bool:
+        """Whether it runs one sequence from zeros with the usual activations, as the trainer's layers do."""
+        has_extras = self.limit or self.hidden_bias is not None or self.curves[:2] != (TANH, SIGMOID)
+        return len(inputs) == len(inputs[0]) == 1 and not has_extras
+
     def by_gate(self, sums: Array) -> Array:
         return sums.reshape(self.gates, self.units, -1)
 
