@@ -1,12 +1,17 @@
 """Random graphs of every operator. `choose` is a random.Random, so Hypothesis or a seed can drive it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcugen.ir import ops
 from mcugen.ir.graph import Graph, InputScaling
+from mcugen.ir.numerics import Quant
 from mcugen.ir.ops import Broadcast
+from mcugen.ir.ops.micro_frontend import FEATURES, FRAME
+from mcugen.ir.ops.spectrogram import transform_size
+from mcugen.ir.ops.statistics import STATISTICS
 from mcugen.runners.runner import Build
 from mcugen.targets.cpus import CPUS
 from mcugen.toolchain.compilers import LEVELS
@@ -273,7 +278,41 @@ FOR_MAPS = (*[_conv, _conv_and_pool] * 5, *[_pointwise, _depthwise] * 3, *[_max_
 FOR_MAPS += (_resample,) * 3
 
 
+def _spectrogram(choose, frame, hop):
+    op, points = ops.Spectrogram(frame=frame, hop=hop, centered=_sometimes(choose)), transform_size(frame) // 2
+    if _sometimes(choose) and points <= 64:
+        return op
+    triangular = _sometimes(choose, 0.6)
+    bins = sorted(choose.sample(range(1, points + 1), choose.randint(2 + triangular, min(points, 14))))
+    edges = tuple((each - choose.choice([0, 0.3, 0.7])) / (2 * points) for each in bins)
+    op = replace(op, edges=edges, triangular=triangular, floor=choose.choice([1e-8, 1e-12, 1.0]))
+    return replace(op, cepstra=choose.randint(1, op.bands) * _sometimes(choose, 0.4))
+
+
+def features_start(choose, precision):
+    """A builder whose last tensor is features of its input."""
+    frame, hop = choose.choice([8, 16, 64, 256, choose.randint(8, 300)]), choose.randint(1, 60)
+    channels, is_micro = choose.randint(1, 3), _sometimes(choose, 0.2)
+    frame, channels = (FRAME, 1) if is_micro else (frame, channels)
+    builder = Builder((1, frame + choose.randrange(3 * hop), channels), "int16", choose.randrange(1 << 16))
+    builder.precision = precision
+    if is_micro:
+        builder.micro_frontend(hop, Quant("int8", 0.1, -128) if precision == "int8" else FEATURES)
+        return builder.apply(ops.Dequantize()) if precision == "float32" else builder
+    if _sometimes(choose, 0.3):
+        measures = tuple(choose.sample(STATISTICS, choose.randint(1, len(STATISTICS))))
+        op = ops.Statistics(frame=frame, hop=hop, measures=measures)
+    else:
+        op = _spectrogram(choose, frame, hop)
+    if _sometimes(choose, 0.7):
+        center, spread = builder.random.uniform(0.1, 3, (2, channels * op.count)).astype(np.float32)
+        op = replace(op, center=center, spread=spread)
+    return builder.features(op)
+
+
 def _start(choose, precision):
+    if _sometimes(choose, 0.08):
+        return features_start(choose, precision)
     shape = choose.choice(
         [
             (choose.randint(1, 13), choose.randint(1, 13), _count(choose, 8)),

@@ -90,6 +90,17 @@ def window(sample: Array) -> str:
     return _uri(figure)
 
 
+def features(values: Array, across: str, reach: float) -> str:
+    """(frames or channels, features), from blue at -reach to red at reach."""
+    figure = _figure(1.9, 2.9)
+    axes = figure.subplots()
+    axes.imshow(values.T, "RdBu_r", vmin=-reach, vmax=reach, aspect="auto", origin="lower", interpolation="none")
+    axes.set(xlabel=across, ylabel="feature")
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    return _uri(figure)
+
+
 def image(sample: Array) -> str:
     """(height, width, channels), in colour if there are three."""
     figure = _figure(1.3, 1.3)

@@ -10,6 +10,7 @@ from mcugen import metrics
 from mcugen.emit import figures
 from mcugen.emit.environment import render
 from mcugen.emit.report_facts import Cycles, Scored, Training
+from mcugen.emit.report_features import feature_pictures
 from mcugen.ir.model import Model, Samples
 from mcugen.ir.tensor import shape_text
 from mcugen.store.export_folder import Export
@@ -35,6 +36,7 @@ def render_report(
             cycles=cycles,
             notes=notes,
             curves=training.history and figures.curves(training),
+            features=feature_pictures(export.model, scored),
             confusion=_confusion(export.model, training, scored),
             mistakes=scored and _mistakes(export.model, scored),
             targets=scored and _targets(scored),

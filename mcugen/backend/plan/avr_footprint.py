@@ -26,10 +26,13 @@ RATES = {
     "binary": Rates(1.4, 70, 50),
     "elementwise": Rates(3, 10, 40),
     "global_pool": Rates(1.7, 10, 50),
+    "micro_frontend": Rates(3.4, 20, 140),
     "moves": Rates(2.2, 30, 30),
     "pool": Rates(1, 70, 40),
     "resize": Rates(2.8, 30, 85),
     "softmax": Rates(3.7, 20, 70),
+    "spectrogram": Rates(3.2, 20, 140),
+    "statistics": Rates(3, 20, 150),
 }
 OTHER_RATES = Rates(4, 60, 100)
 # Bytes for each use of a routine, which the compiler may copy into the layer, and for the helpers that it links once.

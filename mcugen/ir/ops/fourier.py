@@ -5,6 +5,7 @@ number needs it. Unfolding then parts the even samples from the odd.
 Arrays are int32, as (real or imaginary, points, frames).
 """
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +16,7 @@ ONE = 32767  # in a twiddle or a window
 Butterfly = Callable[[Array, Array], Array]  # (2, groups, 4, span, frames), and twiddles as (2, 1, 3, span, 1)
 
 
+@functools.cache
 def order(points: int) -> Array:
     """The point that each place holds before the first pass."""
     if points <= 2:
@@ -35,11 +37,13 @@ def _roots(turns: Array) -> Array:
     return np.floor(0.5 + ONE * np.stack([np.cos(2 * np.pi * turns), -np.sin(2 * np.pi * turns)])).astype(np.int32)
 
 
+@functools.cache
 def twiddles(points: int) -> Array:
     """(2, butterflies, 3), for the last pass. Earlier passes take every fourth, sixteenth and so on."""
     return _roots(np.outer(np.arange(points // 4), [1, 2, 3]) / points)
 
 
+@functools.cache
 def unfolding_twiddles(points: int) -> Array:
     """(2, bins), for the bins from 1 to the middle one."""
     return _roots(np.arange(1, points // 2 + 1) / (2 * points) + 0.25)
