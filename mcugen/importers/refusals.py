@@ -15,6 +15,9 @@ from mcugen.ir.tensor import Shape
 # What parsers and NumPy raise when a file's numbers point nowhere or do not fit each other.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, NotImplementedError, TypeError, ValueError, struct.error)
 REMEDIES = {
+    "Detection_PostProcess|NonMaxSuppression|NON_MAX_SUPPRESSION": (
+        "cut the model before it with --output, once for each of its inputs, and decode the boxes in your own code"
+    ),
     "QLinear|Integer|DynamicQuantize": "quantise statically, in QDQ format, or export the float model with --calibrate",
     "^com.microsoft": "import the model as it was before ONNX Runtime optimised it",
 }

@@ -8,6 +8,7 @@ from mcugen.importers.tflite.model import read_tflite
 from mcugen.ir import interpreter
 from mcugen.ir.passes import simplify
 from tests.importers.oracles import run_micro
+from tests.importers.test_tflite_int16 import ShortMaker
 from tests.importers.test_tflite_operators import ROUNDS, SAME, VALID, Maker
 from tests.importers.tflite_files import Operator, Tensor, constant, tflite_bytes
 
@@ -166,11 +167,11 @@ MAKERS = {
 NOT_IN_MICRO = {"masks", "TILE"}
 
 
-@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32"])
 @pytest.mark.parametrize("kind", MAKERS)
 def test_it_gives_tflite_micros_results(kind, dtype):
     for seed in range(ROUNDS // (1 if dtype == "int8" else 4)):
-        make = Maker(seed, dtype)
+        make = ShortMaker(seed) if dtype == "int16" else Maker(seed, dtype)
         operators, move = MAKERS[kind](make, kind)
         source = next(tensor for tensor in operators[0].inputs if tensor.data is None)
         content, inputs = tflite_bytes(*operators, inputs=[source]), make.values((3, *source.shape))
