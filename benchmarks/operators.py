@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcugen.ir import ops
+from mcugen.ir.graph import Graph, Node
 from mcugen.ir.numerics import Quant
 from mcugen.ir.op import Op
 from mcugen.ir.ops import Broadcast, Interleave
@@ -29,6 +30,27 @@ class Row(NamedTuple):
     build: Callable[[Builder], Builder]
     needs: Work
     shapes: tuple[tuple[int, ...], ...] = MAPS
+    layer: str | None = None  # the one that is timed, if not all
+
+
+def _nearest(net: Builder) -> Builder:
+    return net.gather(*(np.arange(2 * size) // 2 for size in net.shape()[:2]))
+
+
+def _bilinear(net: Builder) -> Builder:
+    return net.resize(*(2 * size for size in net.shape()[:2]))
+
+
+def _transposed(net: Builder) -> Builder:
+    """As an import with a stride of 2 has it."""
+    source, (height, width, channels), parts = net.last, net.shape(), []
+    corners = ((0, 0), (0, 1), (1, 0), (1, 1))
+    for down, across in corners:
+        net.conv(channels, (2 - down, 2 - across), padding=(1 - down, 0, 1 - across, 0), source=source)
+        parts.append(net.last)
+        net.quants[net.last] = net.quant(parts[0])
+        net.nodes[-1] = Node.of(net.last, net.nodes[-1].op, [source], net.quant())
+    return net.apply(Interleave((2 * height, 2 * width), (2, 2), corners, ((1, 1),) * 4), *parts)
 
 
 def _against_constant(op: Op) -> Callable[[Builder], Builder]:
@@ -73,27 +95,36 @@ ROWS = {
     "pad": Row(lambda net: net.pad([(1, 1), (1, 1), (0, 0)]), COPY),
     "pad, mirrored": Row(lambda net: net.gather(*(np.pad(range(n), 2, "reflect") for n in net.shape()[:2])), COPY),
     "tile": Row(lambda net: net.reshape((*net.shape(), 1)).apply(Broadcast((*net.shape()[:3], 2))), COPY),
-    "resize, nearest": Row(lambda net: net.gather(*(np.arange(2 * n) // 2 for n in net.shape()[:2])), COPY),
-    "resize, bilinear by 2": Row(lambda net: net.resize(*(2 * n for n in net.shape()[:2])), BILINEAR),
+    "resize, nearest": Row(_nearest, COPY),
+    "resize, bilinear by 2": Row(_bilinear, BILINEAR),
     "resize, bilinear by 1.7": Row(lambda net: net.resize(*(int(1.7 * n) for n in net.shape()[:2])), BILINEAR),
     "interleave": Row(
         lambda net: net.apply(Interleave(tuple(2 * n for n in net.shape()[:2]), (2, 2), ((0, 0),), ((2, 2),))), COPY
     ),
+    "pad, between layers": Row(lambda net: net.clip().pad([(1, 1), (1, 1), (0, 0)]).clip(0, 1), COPY, layer="pad1"),
+    "resize, nearest, between layers": Row(lambda net: _nearest(net.clip()).clip(0, 1), COPY, layer="gather1"),
+    "resize, bilinear, between layers": Row(lambda net: _bilinear(net.clip()).clip(0, 1), BILINEAR, layer="resize1"),
+    "transposed convolution 3x3, 16 channels": Row(_transposed, 36 * Work(mac=1, load=0.5), ((3, 3, 16), (16, 16, 16))),
     "transpose": Row(lambda net: net.transpose((2, 0, 1)), COPY),
 }
 
 
+def _cycles(graph: Graph, cpu: str, layer: str | None) -> int:
+    found = measure(graph, cpu)
+    return found.layers[layer] if layer else found.cycles
+
+
 def main() -> None:
-    print(f"{'':44}" + "".join(f"{cpu:>12}{'needs':>8}" for cpu in CPUS))
+    print(f"{'':56}" + "".join(f"{cpu:>12}{'needs':>8}" for cpu in CPUS))
     for name, row in ROWS.items():
         for shape in row.shapes if all(word in name for word in sys.argv[1:]) else ():
             graph = row.build(Builder(shape)).graph()
             figures = (
-                f"{measure(graph, cpu).cycles / graph.size(graph.output):12.1f}"
+                f"{_cycles(graph, cpu, row.layer) / graph.size(graph.output):12.1f}"
                 f"{find_cpu(cpu).cycles(Cost(row.needs)):8.1f}"
                 for cpu in CPUS
             )
-            print(f"{name + ', ' + 'x'.join(map(str, shape)):44}" + "".join(figures))
+            print(f"{name + ', ' + 'x'.join(map(str, shape)):56}" + "".join(figures))
 
 
 if __name__ == "__main__":

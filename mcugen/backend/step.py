@@ -121,6 +121,11 @@ class Step:
         return (self.stage.inputs[0] if self.reduces else self.stage.output).rows
 
     @property
+    def further_inputs(self) -> int:
+        """Past the two for which `stack` allows."""
+        return max(len(self.stage.inputs) - 2, 0)
+
+    @property
     def may_share(self) -> bool:
         """Whether its function may pass its constants to a shared body. An AVR finds far ones only by their names."""
         return self.job.target.has("words") and bool(self.constants)

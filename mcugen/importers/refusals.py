@@ -15,9 +15,7 @@ from mcugen.ir.tensor import Shape
 # What parsers and NumPy raise when a file's numbers point nowhere or do not fit each other.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, NotImplementedError, TypeError, ValueError, struct.error)
 REMEDIES = {
-    "Detection_PostProcess|NonMaxSuppression|NON_MAX_SUPPRESSION": (
-        "cut the model before it with --output, once for each of its inputs, and decode the boxes in your own code"
-    ),
+    "PostProcess|NonMaxSupp|NON_MAX_SUPP": "cut the model before it with {cut}, and decode the boxes yourself",
     "QLinear|Integer|DynamicQuantize": "quantise statically, in QDQ format, or export the float model with --calibrate",
     "^com.microsoft": "import the model as it was before ONNX Runtime optimised it",
 }
@@ -111,8 +109,10 @@ def _whole_layer(node: str) -> tuple[str, str] | None:
     return None
 
 
-def unsupported(operator: str) -> McugenError:
-    remedies = [remedy for pattern, remedy in REMEDIES.items() if re.search(pattern, operator)]
+def unsupported(operator: str, inputs: Sequence[str] = ()) -> McugenError:
+    """`inputs` are the names of the computed tensors that it reads."""
+    cut = " ".join(f"--output {name!r}" for name in inputs[:2]) or "--output"
+    remedies = [remedy.format(cut=cut) for pattern, remedy in REMEDIES.items() if re.search(pattern, operator)]
     return McugenError(": ".join([UNSUPPORTED, *remedies[:1]]))
 
 

@@ -8,6 +8,7 @@ from mcugen.backend.plan.row_order import Producer, order_rows, walk
 from mcugen.backend.step import EACH_ROW
 from mcugen.ir.ops import Window
 from mcugen.runners.runner import Build
+from tests.footprints import margins
 from tests.graphs import Builder
 from tests.support import assert_code_exact, generate
 
@@ -52,6 +53,15 @@ def test_a_long_resize_is_ordered_as_a_whole_walk_orders_it(rows, made):
     assert short.omitted
     assert bytes([*entries[:start], *list(entries[start:end]) * repeats, *entries[end:]]) == whole.entries
     assert short.kept == whole.kept
+
+
+@pytest.mark.parametrize("cpu", ["cortex-m0", "avr"])
+def test_the_bounds_hold_for_a_join_of_many(cpu):
+    net = Builder((40, 3))
+    parts = [net.slice([range(at, at + 1), range(3)], "input").last for at in range(40)]
+    for margin in margins(generate(net.concat(parts[::-1], 0).graph(), cpu)):
+        assert margin.flash_ratio >= 1, margin
+        assert margin.spare_ram >= 0, margin
 
 
 @pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m4"])

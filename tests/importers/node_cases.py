@@ -14,6 +14,7 @@ CORE = {
     "Add", "AveragePool", "BatchNormalization", "Clip", "Concat", "Conv", "Dropout", "Flatten", "Gemm",
     "GlobalAveragePool", "GlobalMaxPool", "HardSwish", "LeakyRelu", "LogSoftmax", "MatMul", "MaxPool", "Mul", "Pad",
     "ReduceMean", "Relu", "Reshape", "Sigmoid", "Softmax", "Squeeze", "Sub", "Tanh", "Transpose", "Unsqueeze",
+    "ConvTranspose", "DepthToSpace", "Expand", "Gather", "Resize", "Slice", "SpaceToDepth", "Split", "Tile",
 }
 # fmt: on
 

@@ -11,7 +11,10 @@ BEYOND_SCOPE = {
     "3-D": "3-D windows",
     "masks and indices": "only its first result",
     "training mode": "training_mode",
-    "empty tensor": "empty shape|leaves nothing",
+    "empty tensor": "empty shape|leaves nothing|does not depend",
+    "cubic or smoothed": "cubic|antialias",
+    "outside the input": "region must lie",
+    "a batch": "maps at once",
 }
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mcugen import McugenError
+from mcugen.importers.edges import Edges
 from mcugen.importers.tflite.model import read_tflite
 from mcugen.ir import interpreter
 from mcugen.ir.passes import simplify
@@ -100,6 +101,14 @@ def gather(make, kind):
     return _moved(make, kind, source, lambda x: x.take(indices, axis), [indices], "GatherOptions", {"Axis": axis})
 
 
+def gather_points(make, kind):
+    """A grid of points, or points anywhere."""
+    source = make.tensor((4, 5, 3))
+    rows, columns = make.random.integers(0, 4, (6, make.number(1, 2))), make.random.integers(0, 5, (1, 2))
+    points = np.stack(np.broadcast_arrays(rows, columns), -1)[..., : make.number(1, 2)]
+    return _moved(make, kind, source, lambda x: x[tuple(np.moveaxis(points, -1, 0))], [points])
+
+
 def tile(make, kind):
     source, times = make.tensor(tuple(make.random.integers(1, 4, 4))), make.random.integers(1, 4, 4)
     if kind == "TILE":
@@ -141,6 +150,8 @@ def transposed_convolution(make, kind):
     spare = make.random.integers(0, stride)
     lengths = np.multiply(source.shape[1:3], stride) + (size - stride + spare if padding == VALID else -spare)
     (_, weights, bias), result = make.weighted(source, (filters, *size, channels), 0, (1, *lengths, filters))
+    if source.dtype == "int16":  # TFLite Micro has no int32 form
+        bias = constant(bias.data, "int64", bias.scale)
     inputs = [constant(result.shape), weights, source, bias][: make.number(3, 4)]
     options = {"Padding": padding, "StrideH": stride[0], "StrideW": stride[1], **make.fused()}
     return [Operator(kind, inputs, result, "TransposeConvOptions", options)], None
@@ -155,6 +166,7 @@ MAKERS = {
         split: "SPLIT SPLIT_V",
         unpack: "UNPACK",
         gather: "GATHER",
+        gather_points: "GATHER_ND",
         tile: "TILE BROADCAST_TO",
         reverse: "REVERSE_V2",
         mirror_pad: "MIRROR_PAD",
@@ -165,10 +177,12 @@ MAKERS = {
     for kind in kinds.split()
 }
 NOT_IN_MICRO = {"masks", "TILE"}
+NOT_IN_INT16 = {"GATHER", "GATHER_ND", "MIRROR_PAD", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_BILINEAR"}  # there
+CASES = [(kind, dtype) for dtype in ("int8", "float32") for kind in MAKERS]
+CASES += [(kind, "int16") for kind in MAKERS if kind not in NOT_IN_INT16]
 
 
-@pytest.mark.parametrize("dtype", ["int8", "int16", "float32"])
-@pytest.mark.parametrize("kind", MAKERS)
+@pytest.mark.parametrize(("kind", "dtype"), CASES)
 def test_it_gives_tflite_micros_results(kind, dtype):
     for seed in range(ROUNDS // (1 if dtype == "int8" else 4)):
         make = ShortMaker(seed) if dtype == "int16" else Maker(seed, dtype)
@@ -217,3 +231,18 @@ def test_shape_arithmetic_leaves_only_its_result():
 def test_bad_numbers_are_refused(kind, inputs, cause):
     with pytest.raises(McugenError, match=cause):
         read_tflite(tflite_bytes(Operator(kind, [Tensor((1, 3, 3, 2)), *map(constant, inputs)], Tensor(()))))
+
+
+def test_a_detectors_last_step_is_refused_with_the_cut_that_works():
+    source, boxes, scores = Tensor((1, 6, 4)), Tensor((1, 6, 4), name="boxes"), Tensor((1, 6, 4), name="scores")
+    content = tflite_bytes(
+        Operator("TANH", [source], boxes),
+        Operator("LOGISTIC", [source], scores),
+        Operator("NON_MAX_SUPPRESSION_V4", [boxes, scores, constant(3)], Tensor((3,))),
+    )
+    with pytest.raises(McugenError, match="before it with --output 'boxes' --output 'scores', and"):
+        read_tflite(content)
+    assert [output.name for output in read_tflite(content, Edges(outputs=("boxes", "scores"))).graph.outputs] == [
+        "boxes",
+        "scores",
+    ]

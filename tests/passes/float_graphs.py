@@ -110,6 +110,14 @@ class _Grower:
             grown = self.pick(axis, axis, 1)
             self.append(ops.Reshape(tuple(size << (at == grown) for at, size in enumerate(shape))))
 
+    def add_steps(self):
+        source, axis = self.graph.output, self.random.integers(len(self.shape))
+        ranges, parts = [range(size) for size in self.shape], []
+        for start in self.numbers(0, self.shape[axis] - 1, 4):
+            ranges[axis] = range(start, start + 1)
+            parts.append(self.append(ops.Slice.of(ranges), source))
+        self.append(ops.Concat(int(self.pick(axis, axis, 0))), *parts)
+
     def add_clip(self):
         self.append(ops.Clip(self.pick(0.0, 0.0, None, -0.5, 1.0), self.pick(None, None, 0.7, 6.0)))
 

@@ -78,7 +78,8 @@ def takes_words(job: Job, view: View, distances: Iterable[int]) -> bool:
     storage = view.storage
     if not job.target.has("words") or storage.home == "flash" or storage.itemsize >= WORD_BYTES:
         return False
-    aligned = storage.home == "workspace" and math.gcd(*distances) * storage.itemsize % WORD_BYTES == 0
+    aligned = storage.home in ("workspace", "state") and not storage.in_ring
+    aligned = aligned and math.gcd(*distances) * storage.itemsize % WORD_BYTES == 0
     return job.target.has("unaligned") or (aligned and view.start * storage.itemsize % WORD_BYTES == 0)
 
 
@@ -105,8 +106,8 @@ def steps(job: Job, name: str, parts: list[Part], reach: RowReach | None, fill: 
     fast = tuple(replace(part, moves=tuple(each for m in part.moves for each in _unrolled(m))) for part in small)
     for form in dict.fromkeys([small, fast] if job.target.has("words") else [small]):
         moves = [each for part in form for each in part.moves]
-        code = 20 + sum(24 * bool(part.rows) + 20 * bool(part.phases) for part in form)
-        code += sum(6 + 9 * len(m.copies) + sum(16 + 18 * bool(axis.lookup) for axis in m.axes) for m in moves)
+        code = 10 + sum(24 * bool(part.rows) + 20 * bool(part.phases) for part in form)
+        code += sum(4 + 8 * len(m.copies) + sum(14 + 22 * bool(axis.lookup) for axis in m.axes) for m in moves)
         has_words = any(each.words for each in moves)
         yield Step(
             job,

@@ -52,7 +52,7 @@ def offer(job: Job) -> Iterator[Step]:
         Bilinear(rows, columns, sum_type, lanes),
         Cost(result.size * each + result.rows * result.width * PIXEL),
         code_bytes=120 + taps * (50 if sum_type == "int32" and not lanes else 80),
-        stack=64 + taps * (20 if sum_type == "int64" else 12),
+        stack=64 + taps * (12 if sum_type == "int32" else 20),
         helpers=(word_routine(job),) * lanes,
         reach=reach.window,
         upsampling=reach.upsampling,

@@ -51,7 +51,7 @@ ENTRY_BYTES, CALL_BYTES, PIPELINE_BYTES = 200, 24, 60
 FAR_GROWTH = 1.3  # on a chip with over 64 KB of flash, each read of a constant works out a longer address
 SMALL_FLASH, SMALL_RAM = 1 << 16, 2560  # limits that point to a smaller chip
 ROUTINE_STACK = {"rescale": 36, "rescale_wide": 132}  # where they stay functions of their own
-ENTRY_STACK, LOOP_STACK = 4, 5
+ENTRY_STACK, LOOP_STACK, ARGUMENT_STACK = 4, 5, 4
 CALL_STACK, SAVED_REGISTERS = 3, 22  # the driver keeps the layers' addresses in registers, which it first saves
 
 
@@ -69,6 +69,7 @@ def code_bytes(steps: list[Step], pipelines: Sequence[Pipeline] = ()) -> int:
 def stack_bytes(pipelines: list[Pipeline]) -> int:
     driver = min(sum(SAVED_REGISTERS if pipeline.order else CALL_STACK for pipeline in pipelines), SAVED_REGISTERS)
     driver += sum(2 * len(pipeline.steps) for pipeline in pipelines if pipeline.order)  # their next rows
+    driver += ARGUMENT_STACK * max(step.further_inputs for pipeline in pipelines for step in pipeline.steps)
     return ENTRY_STACK + driver + max(_own_stack(step) for pipeline in pipelines for step in pipeline.steps)
 
 

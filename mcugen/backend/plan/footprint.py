@@ -8,6 +8,7 @@ from mcugen.backend.step import Step
 from mcugen.targets.target import Target
 
 DRIVER_STACK, PIPELINE_STACK = 48, 32  # bytes
+ARGUMENT_STACK = 8  # bytes: an address that is passed, and one that is kept meanwhile
 DRIVER_BYTES, CALL_BYTES, PIPELINE_BYTES = 200, 28, 200  # a pipeline may call memset
 
 
@@ -39,4 +40,5 @@ def stack_bytes(pipelines: list[Pipeline]) -> int:
         DRIVER_STACK
         + max(PIPELINE_STACK + 2 * len(pipeline.steps) if pipeline.order else 0 for pipeline in pipelines)
         + max(step.stack for step in steps)
+        + ARGUMENT_STACK * max(step.further_inputs for step in steps)
     )

@@ -2,8 +2,10 @@
 
 from functools import partial
 
+import numpy as np
+
 from mcugen import limits
-from mcugen.importers import layers, moves
+from mcugen.importers import layers, moves, sampling
 from mcugen.importers.builder import Computed, Operand
 from mcugen.importers.onnx.call import Call, Handler
 
@@ -27,6 +29,12 @@ def _split(call: Call) -> list[Operand]:
     return moves.split(call.builder, call.value, axis, sizes)
 
 
+def _gather_elements(call: Call) -> Operand:
+    points = np.indices(call.constant(1).shape)
+    points[call.get("axis", 0)] = call.constant(1)
+    return sampling.gather_points(call.builder, call.tensor(0), np.moveaxis(points, 0, -1))
+
+
 def _pad(call: Call) -> Operand:
     """A negative width crops."""
     value, pads = call.value, call.listed("pads", 1) or []
@@ -40,7 +48,7 @@ def _pad(call: Call) -> Operand:
     kept = moves.indexed(call.builder, value, index)
     if mode == "constant" and isinstance(kept, Computed):
         return layers.pad(call.builder, kept, widths, fill)
-    return moves.mirror_pad(call.builder, kept, widths, mode)
+    return sampling.mirror_pad(call.builder, kept, widths, mode)
 
 
 def _shuffle_pixels(to_space: bool, call: Call) -> Computed:
@@ -51,7 +59,11 @@ def _shuffle_pixels(to_space: bool, call: Call) -> Computed:
 HANDLERS: dict[str, Handler] = {
     "DepthToSpace": partial(_shuffle_pixels, True),
     "Expand": lambda call: moves.broadcast(call.builder, call.value, call.integers(1)),
-    "Gather": lambda call: moves.gather(call.builder, call.value, call.get("axis", 0), call.constant(1)),
+    "Gather": lambda call: sampling.gather(call.builder, call.value, call.get("axis", 0), call.constant(1)),
+    "GatherElements": _gather_elements,
+    "GatherND": lambda call: sampling.gather_points(
+        call.builder, call.tensor(0), call.constant(1), call.get("batch_dims", 0)
+    ),
     "Pad": _pad,
     "Slice": _slice,
     "SpaceToDepth": partial(_shuffle_pixels, False),

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcugen import limits
 from mcugen.errors import McugenError
-from mcugen.importers import moves, transposed
+from mcugen.importers import sampling, transposed
 from mcugen.importers.builder import Computed
 from mcugen.importers.onnx.call import Call, Handler
 from mcugen.importers.onnx.weighted import channel_steps, pair
@@ -86,7 +86,7 @@ def _resize(is_upsample: bool, call: Call) -> Computed:
         found = _positions(mode, length, size, scale, region) if scale != 1 or is_crop else np.arange(size)
         nearest = NEAREST[("floor" if scale >= 1 else "ceil") if is_early else rounding]
         places[axis] = found if is_linear else np.clip(nearest(found), 0, length - 1).astype(np.int64)
-    return (moves.interpolated if is_linear else moves.picked)(call.builder, value, places)
+    return (sampling.interpolated if is_linear else sampling.picked)(call.builder, value, places)
 
 
 def _transposed_convolution(call: Call) -> Computed:

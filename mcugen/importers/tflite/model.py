@@ -148,7 +148,8 @@ class _Import:
             self.tensors.update(zip(operator.outputs, self._recurrence(operator, label), strict=True))
             return
         if operator.kind not in (*HANDLERS, *folding.ARITHMETIC, *lists.ARITHMETIC):
-            raise unsupported(operator.kind)
+            read = (self.file.tensors[index] for index in operator.inputs if index >= 0)
+            raise unsupported(operator.kind, [info.name for info in read if info.data is None])
         outputs = [self.file.tensors[index] for index in operator.outputs]
         infos = [None if index < 0 else self.file.tensors[index] for index in operator.inputs]
         for info in filter(None, (*infos, *outputs)):

@@ -6,7 +6,7 @@ from functools import partial
 import tflite
 
 from mcugen.errors import McugenError
-from mcugen.importers import moves
+from mcugen.importers import moves, sampling
 from mcugen.importers.builder import Operand
 from mcugen.importers.tflite.operators import HEIGHT_WIDTH_CHANNELS, Call
 
@@ -71,7 +71,9 @@ def _gather(call: Call) -> Operand:
     batches = call.option("BatchDims") + indices.ndim * (call.option("BatchDims") < 0)
     if any(size > 1 for size in indices.shape[:batches]):
         raise McugenError("batch_dims is supported with a batch of 1 only")
-    return moves.gather(call.builder, moved_input(call), call.option("Axis"), indices.reshape(indices.shape[batches:]))
+    return sampling.gather(
+        call.builder, moved_input(call), call.option("Axis"), indices.reshape(indices.shape[batches:])
+    )
 
 
 def _reverse(call: Call) -> Operand:
@@ -83,7 +85,7 @@ def _reverse(call: Call) -> Operand:
 def _mirror_pad(call: Call) -> Operand:
     mode = {tflite.MirrorPadMode.REFLECT: "reflect", tflite.MirrorPadMode.SYMMETRIC: "symmetric"}[call.option("Mode")]
     widths = call.integers(1)
-    return moves.mirror_pad(call.builder, moved_input(call), list(zip(widths[::2], widths[1::2], strict=True)), mode)
+    return sampling.mirror_pad(call.builder, moved_input(call), list(zip(widths[::2], widths[1::2], strict=True)), mode)
 
 
 def _shuffle_pixels(to_space: bool, call: Call) -> Operand:
@@ -98,6 +100,7 @@ HANDLERS: dict[str, Callable[[Call], Operand | list[Operand]]] = {
     "BROADCAST_TO": lambda call: moves.broadcast(call.builder, moved_input(call), call.integers(1)),
     "DEPTH_TO_SPACE": partial(_shuffle_pixels, True),
     "GATHER": _gather,
+    "GATHER_ND": lambda call: sampling.gather_points(call.builder, moved_input(call), call.constant(1)),
     "MIRROR_PAD": _mirror_pad,
     "PACK": _pack,
     "REVERSE_V2": _reverse,

@@ -8,7 +8,7 @@ import tflite
 
 from mcugen import limits
 from mcugen.errors import McugenError
-from mcugen.importers import moves, transposed
+from mcugen.importers import sampling, transposed
 from mcugen.importers.builder import Computed, Operand
 from mcugen.importers.tflite.moves import moved_input
 from mcugen.importers.tflite.operators import HEIGHT_WIDTH_CHANNELS, Call, weight_fields
@@ -36,7 +36,7 @@ def _nearest(call: Call) -> Computed:
         centers = np.arange(size, dtype=np.float32) + np.float32(call.option("HalfPixelCenters") / 2)
         places = rounded(centers * (np.float32(source) / np.float32(result)))
         indices[axis] = np.minimum(places.astype(np.int64), call.value.shape[axis] - 1)
-    return moves.picked(call.builder, call.value, indices)
+    return sampling.picked(call.builder, call.value, indices)
 
 
 def _bilinear(call: Call) -> Computed:
@@ -48,7 +48,7 @@ def _bilinear(call: Call) -> Computed:
         else:
             centers = np.arange(size, dtype=np.float32) + np.float32(half / 2)
             positions[axis] = centers * (np.float32(source) / np.float32(result)) - np.float32(half / 2)
-    return moves.interpolated(call.builder, call.value, positions)
+    return sampling.interpolated(call.builder, call.value, positions)
 
 
 def _transposed_convolution(call: Call) -> Computed:

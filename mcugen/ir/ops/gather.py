@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Bounds, Op
@@ -58,6 +60,15 @@ class Gather(Op):
 
     def bounds_of(self, source: Bounds, inputs: Sequence[Quant], result: Quant) -> Bounds:
         return source if self.channels is None else (source[0][self.channels], source[1][self.channels])
+
+
+def axis_by_axis(positions: Array, source: Shape) -> list[Array] | None:
+    """The indices along each axis that pick these positions from a packed tensor, if there are such."""
+    if positions.ndim != len(source):
+        return None
+    edges = (np.moveaxis(positions, axis, -1)[(0,) * (len(source) - 1)] for axis in range(len(source)))
+    indices = [np.unravel_index(edge, source)[axis] for axis, edge in enumerate(edges)]
+    return indices if np.array_equal(np.ravel_multi_index(np.ix_(*indices), source), positions) else None
 
 
 def _fits(taken: Array, size: int) -> bool:

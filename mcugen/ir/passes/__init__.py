@@ -19,6 +19,7 @@ TIDY: tuple[Pass, ...] = (
     elementwise.gain_into_product,
     layout.merge_layouts,
     upsampling.repeats_to_gathers,
+    upsampling.joins_to_gathers,
     upsampling.before_upsampling,
     layout.sink_layouts,
     absorb.into_next_weights,

@@ -4,10 +4,15 @@ import math
 
 import numpy as np
 
+from mcugen.ir.numerics import Array
 from mcugen.ir.op import Op
-from mcugen.ir.ops import Affine, Broadcast, Gather, Interleave
-from mcugen.ir.passes.layout import moved
-from mcugen.ir.passes.rewrite import Value
+from mcugen.ir.ops import Affine, Broadcast, Concat, Gather, Interleave, Reshape, Slice
+from mcugen.ir.ops.gather import axis_by_axis
+from mcugen.ir.passes.layout import moved, reshaped
+from mcugen.ir.passes.rewrite import LOOK_BACK, Value
+from mcugen.ir.tensor import Shape
+
+MANY_PARTS = 4
 
 
 def repeats_to_gathers(value: Value) -> Value | None:
@@ -19,13 +24,40 @@ def repeats_to_gathers(value: Value) -> Value | None:
         start = steps.pop(0)
     if not any(isinstance(step.op, Broadcast) for step in steps):
         return None
-    origins = moved(np.arange(math.prod(start.shape), dtype=np.int32).reshape(start.shape), [*steps, value])
-    edges = origins[:, 0, 0], origins[0, :, 0], origins[0, 0]
-    indices = [np.unravel_index(edge, start.shape)[axis] for axis, edge in enumerate(edges)]
-    if not np.array_equal(np.ravel_multi_index(np.ix_(*indices), start.shape), origins):
+    gather = _gather_of(moved(_positions(start), [*steps, value]), start.shape)
+    return gather and value.redone(start, op=gather)
+
+
+def joins_to_gathers(value: Value) -> Value | None:
+    """Keras 2 upsamples a signal by splitting it into its steps, and joining each to itself."""
+    if not isinstance(value.op, Concat) or len(value.inputs) < MANY_PARTS or len(value.shape) > 3:
         return None
-    by_axis = zip(indices, start.shape, strict=True)
-    return value.redone(start, op=Gather(*(None if np.array_equal(i, np.arange(size)) else i for i, size in by_axis)))
+    starts, steps = zip(*map(_cut_from, value.inputs), strict=True)
+    if len(set(starts)) > 1 or len(starts[0].shape) > 3:
+        return None
+    start, positions = starts[0], _positions(starts[0])
+    origins = np.concatenate([moved(positions, each) for each in steps], value.op.axis)
+    source, result = ((1, 1, *shape)[-3:] for shape in (start.shape, value.shape))
+    if not (gather := _gather_of(origins.reshape(result), source)):
+        return None
+    return reshaped(value.redone(reshaped(start, source, value.name), op=gather), value.shape, value.name)
+
+
+def _cut_from(value: Value) -> tuple[Value, list[Value]]:
+    steps = list[Value]()
+    while isinstance(value.op, Reshape | Slice) and len(steps) < LOOK_BACK:
+        value, steps = value.source, [value, *steps]
+    return value, steps
+
+
+def _positions(value: Value) -> Array:
+    return np.arange(math.prod(value.shape), dtype=np.int32).reshape(value.shape)
+
+
+def _gather_of(origins: Array, source: Shape) -> Gather | None:
+    if not (indices := axis_by_axis(origins, source)):
+        return None
+    return Gather(*(None if np.array_equal(i, np.arange(size)) else i for i, size in zip(indices, source, strict=True)))
 
 
 def _only_repeats(op: Op) -> bool:
