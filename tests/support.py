@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcugen.backend import Options, compile_graph
+from mcugen.backend import Options, compile_model
 from mcugen.emit.source import render_source
 from mcugen.ir.model import Model
 from mcugen.runners.code import Code
@@ -20,9 +20,9 @@ SAMPLES = 16  # enough for every pair of buffer misalignments
 
 
 def generate(graph, cpu="portable", optimize="speed", *, name="nerve", classes=(), **options):
-    """The graph's C. `options` go to the backend: constant_time, ram_limit, flash_limit."""
-    program = compile_graph(graph, Options(cpu=cpu, optimize=optimize, **options), classes=classes)
-    model = Model(graph).with_head(classes=classes)
+    """The graph's C. `options` go to the backend: constant_time, ram_limit, flash_limit, stride."""
+    model = (graph if isinstance(graph, Model) else Model(graph)).with_head(classes=classes)
+    program = compile_model(model, Options(cpu=cpu, optimize=optimize, **options))
     files = {file: text.encode() for file, text in render_source(program, model, name).items()}
     return Code(name, files, model, program.plan)
 

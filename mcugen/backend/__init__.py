@@ -2,5 +2,6 @@
 
 from mcugen.backend.options import Options
 from mcugen.backend.program import Program, compile_graph
+from mcugen.backend.stream.compile import compile_model
 
-__all__ = ["Options", "Program", "compile_graph"]
+__all__ = ["Options", "Program", "compile_graph", "compile_model"]

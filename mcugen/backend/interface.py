@@ -14,7 +14,10 @@ from mcugen.backend.manifest import Plan
 from mcugen.ir.graph import Graph, InputScaling, OutputScaling
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Array
+from mcugen.ir.signal import Signal
 from mcugen.ir.tensor import Tensor, join_rows
+
+BLOCK_BYTES = 256  # of the readings that a harness gives `push_block` at a time
 
 Role = Literal[
     "read",  # a pointer to values that the function may not change
@@ -114,12 +117,55 @@ class Function:
 
 
 @dataclass(frozen=True, eq=False)
+class Result:
+    """NAME_result_t, which templates/result.j2 declares and fills in."""
+
+    outputs: tuple[Port, ...]
+    has_index: bool
+    prefix: str
+
+    def layout(self, has_words: bool = True) -> np.dtype[np.void]:
+        """On a 32-bit CPU, or on an AVR."""
+        fields: list[tuple[object, ...]] = [(p.name, p.tensor.dtype, (p.tensor.size,)) for p in self.outputs]
+        fields += [("index", "int32" if has_words else "int16")] * self.has_index
+        return np.dtype(fields, align=has_words)
+
+    @property
+    def value(self) -> Value:
+        """In words, which any CPU's layout fits."""
+        return Value("result", "written", f"{self.prefix}_result_t", "int32", -(-self.layout().itemsize // 4))
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """What `push` takes."""
+
+    signal: Signal
+    stride: int
+
+    @property
+    def dtype(self) -> str:
+        return "int16" if self.signal.is_sound else "float32"
+
+    @property
+    def block(self) -> int:
+        """The steps that a harness gives `push_block` at a time. They take little room beside the window's integers."""
+        step_bytes = self.signal.channels * np.dtype(self.dtype).itemsize
+        return max(min(BLOCK_BYTES // step_bytes, self.signal.window // 8) // 2 * 2, 2)
+
+    def value(self, name: str, steps: int, prefix: str) -> Value:
+        return Value(name, "read", f"{prefix}_reading_t", self.dtype, steps * self.signal.channels)
+
+
+@dataclass(frozen=True, eq=False)
 class Interface:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     workspace: Value
     state: Value | None
     functions: dict[str, Function]  # by name, in the header's order
+    result: Result
+    stream: Readings | None
 
     @classmethod
     def of(cls, model: Model, prefix: str, plan: Plan) -> Self:
@@ -128,12 +174,20 @@ class Interface:
         workspace = Value("workspace", "workspace", f"{prefix}_workspace_t", "uint8", plan.workspace_bytes)
         state = (Value("state", "state", f"{prefix}_state_t", "uint8", plan.state_bytes),) if graph.states else ()
         index, real = Value("index", "number", "int", "int32"), Value("value", "number", "float", "float32")
+        result = Result(results, len(results) == 1 and model.task != "regression", prefix)
+        stream = Readings(Signal.of(model), plan.stream.stride) if plan.stream else None
 
         def functions() -> Iterator[Function]:
             yield Function("calc", prefix, (*inputs, *outputs), reentrant=False)
             yield Function("calc_r", prefix, (*inputs, *outputs, workspace, *state))
-            if state:
+            if stream:
+                count = replace(index, name="count")
+                reading, block = stream.value("reading", 1, prefix), stream.value("readings", stream.block, prefix)
+                yield Function("push", prefix, (reading, result.value), count, reentrant=False)
+                yield Function("push_block", prefix, (block, count, result.value), count, reentrant=False)
+            if state or stream:
                 yield Function("reset", prefix, reentrant=False)
+            if state:
                 yield Function("reset_r", prefix, state)
             if len(outputs) == 1:
                 yield Function("classify", prefix, inputs, replace(index, name="class"), reentrant=False)
@@ -146,7 +200,8 @@ class Interface:
                 room = max(len(name.encode(errors="replace")) for name in model.classes) + 1  # shows one too long
                 yield Function("class_name", prefix, (index,), Value("name", "text", "char", "uint8", room))
 
-        return cls(sources, results, workspace, next(iter(state), None), {each.name: each for each in functions()})
+        by_name = {each.name: each for each in functions()}
+        return cls(sources, results, workspace, next(iter(state), None), by_name, result, stream)
 
     def only(self, names: Collection[str]) -> Self:
         """For C that an earlier mcugen wrote."""
@@ -171,8 +226,12 @@ class Interface:
 
     @property
     def stack_users(self) -> list[Function]:
-        """The functions whose calls go deepest: the others are called by them, or call nothing."""
-        return [function for function in self.functions.values() if function.port or not function.reentrant]
+        """The functions whose calls go deepest: the others are called by them, or call nothing.
+
+        `push` is left out, as it goes deep only after many calls.
+        """
+        single = (function for function in self.functions.values() if not function.kind.startswith("push"))
+        return [function for function in single if function.port or not function.reentrant]
 
 
 def ports_of(graph: Graph, prefix: str) -> tuple[tuple[Port, ...], tuple[Port, ...]]:

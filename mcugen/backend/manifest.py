@@ -38,6 +38,18 @@ class Buffer:
 
 
 @dataclass(frozen=True)
+class StreamPlan:
+    """The facts of `push`. Sizes are bytes."""
+
+    stride: int
+    static_bytes: int  # that it adds: the steps that it keeps, and any workspace of its own
+    workspace_bytes: int
+    flash: int  # these two bound a program that runs the model through `push` alone
+    ram: int
+    macs: int  # for each result
+
+
+@dataclass(frozen=True)
 class Plan:
     """The facts of a Program. Built with NAME_WORST_CASE defined, its C skips no work, whatever the data."""
 
@@ -51,6 +63,7 @@ class Plan:
     skips: bool  # whether the time depends on the data
     state_bytes: int = 0
     static_bytes: int = 0  # of other RAM: whether the state was reset, and on an AVR the names of the classes
+    stream: StreamPlan | None = None
 
     @property
     def target(self) -> Target:
@@ -59,7 +72,8 @@ class Plan:
     @property
     def ram(self) -> int:
         """The most bytes that the public functions take, without the caller's own arrays."""
-        return self.workspace_bytes + self.state_bytes + self.static_bytes + self.stack_estimate
+        streaming = self.stream.static_bytes if self.stream else 0
+        return self.workspace_bytes + self.state_bytes + self.static_bytes + streaming + self.stack_estimate
 
     @property
     def flash(self) -> int:

@@ -16,6 +16,7 @@ class Options:
     ram_limit: int | None = None  # bytes, stack included
     flash_limit: int | None = None  # bytes
     flash: Flash | None = None  # a board's; None: that of the CPU's common chips
+    stride: int = 0  # readings from one result of `push` to the next; 0: there is no `push`
 
     @property
     def target(self) -> Target:

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from mcugen.backend.kernels import abilities, candidates
+from mcugen.backend.kernels import abilities
 from mcugen.backend.lower.fuse import Stage
 from mcugen.backend.lower.prune import prune
-from mcugen.backend.lower.rings import RingRead, lower_with_rings
+from mcugen.backend.lower.rings import lower_with_rings
 from mcugen.backend.lower.stages import Lowered, lower
 from mcugen.backend.lower.time_as_rows import with_time_as_rows
 from mcugen.backend.lower.trim import trim
@@ -19,15 +19,31 @@ from mcugen.backend.manifest import Buffer, Layer, Plan
 from mcugen.backend.options import Options
 from mcugen.backend.plan.bounds import PublicFunctions, bounds
 from mcugen.backend.plan.memory import ALIGNMENT, allocate
+from mcugen.backend.plan.offers import Part, offers, sharing_weights
 from mcugen.backend.plan.schedule import Pipeline
 from mcugen.backend.plan.select import Goal, Selector, least_cycles
 from mcugen.backend.step import Job, Step
 from mcugen.backend.storage import Storage
+from mcugen.backend.stream.segments import Chain
 from mcugen.errors import McugenError
 from mcugen.ir.graph import Graph
 from mcugen.ir.numerics import Array
+from mcugen.ir.signal import Signal
 
 STACK_DOUBT = 64  # bytes by which two programs' stack estimates may rank them wrongly
+
+
+LARGEST_SHARED = 32760  # bytes; an AVR has larger constants in parts
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """How `push` runs the model."""
+
+    signal: Signal
+    segments: Chain
+    programs: "tuple[Program, ...]"  # one for each segment; none where `calc`'s serves
+    shares_workspace: bool  # with `calc`
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +54,16 @@ class Program:
     lowered: Lowered  # has the inputs, outputs and states, and the scores that decide the class
     constants: tuple[Storage, ...]  # the graph's own constant tensors
     plan: Plan
+    stream: Stream | None = None
 
     @property
     def steps(self) -> list[Step]:
         return [step for pipeline in self.schedule for step in pipeline.steps]
+
+    @property
+    def constant_bytes(self) -> int:
+        """Of its layers and its schedule."""
+        return _constant_bytes(self.schedule, self.constants)
 
     @property
     def rings(self) -> dict[Storage, int]:
@@ -64,6 +86,22 @@ class Program:
         return 0
 
 
+def _constant_bytes(pipelines: Sequence[Pipeline], tensors: Sequence[Storage]) -> int:
+    tables = [table for pipeline in pipelines if (table := pipeline.table)]
+    layers = sum(step.constant_bytes for pipeline in pipelines for step in pipeline.steps)
+    return layers + sum(each.bytes for each in (*tensors, *tables))
+
+
+def repeated_constants(programs: Sequence[Program]) -> dict[Storage, Storage]:
+    """The constants of `push` that an earlier layer has too, each with that one."""
+    firsts, repeated = dict[object, Storage](), {}
+    for step in (step for program in programs for step in program.steps):
+        for constant in (each for each in step.constants if each.bytes <= LARGEST_SHARED):
+            if (first := firsts.setdefault(constant.content, constant)) is not constant and step.job.prefix:
+                repeated[constant] = first
+    return repeated
+
+
 class _Form(NamedTuple):
     """One way to cut the graph into stages, with the steps on offer for each."""
 
@@ -71,11 +109,13 @@ class _Form(NamedTuple):
     lowered: Lowered
 
 
-def compile_graph(graph: Graph, options: Options, inputs: Array | None = None, classes: Sequence[str] = ()) -> Program:
+def compile_graph(
+    graph: Graph, options: Options, inputs: Array | None = None, classes: Sequence[str] = (), part: Part | None = None
+) -> Program:
     """The best plan for `options.optimize` within the limits. Typical stored `inputs` guide the choice of kernels."""
     options = replace(options, cpu=options.target.name)
-    pruned, channels = prune(trim(graph))
-    forms = _forms(pruned, options, inputs)
+    pruned, channels = (graph, {}) if part else prune(trim(graph))
+    forms = _forms(pruned, options, inputs, part)
     functions = PublicFunctions.of(graph, forms[0].lowered, classes)
     for_calc = _left_for_calc(options, functions)
 
@@ -113,38 +153,35 @@ def _saves_ram(plan: Plan, other: Plan) -> bool:
     return plan.workspace_bytes <= other.workspace_bytes and plan.ram + STACK_DOUBT <= other.ram
 
 
-def _forms(pruned: Graph, options: Options, inputs: Array | None) -> list[_Form]:
+def _forms(pruned: Graph, options: Options, inputs: Array | None, part: Part | None) -> list[_Form]:
     saves_ram = options.optimize == "memory" or options.ram_limit
 
     def cycles(stage: Stage) -> float:
-        return min((step.cycles for step in _offers(Job(0, stage, options))), default=math.inf)
+        return min((step.cycles for step in offers(Job(0, stage, options))), default=math.inf)
 
     graphs = filter(None, (pruned, with_time_as_rows(pruned) if saves_ram else None))
     lowered = [lower_with_rings(graph, lambda rest: lower(rest, abilities), cycles) for graph in graphs]
     shares = live_shares(pruned, lowered[0].stages, inputs)
     live = {stage.nodes[0].name: share for stage, share in zip(lowered[0].stages, shares, strict=True)}
 
-    def jobs(form: Lowered) -> Iterator[Job]:
-        return (Job(at, stage, options, live.get(stage.nodes[0].name, 1)) for at, stage in enumerate(form.stages))
+    def offered(form: Lowered) -> list[list[Step]]:
+        jobs = [Job(at, stage, options, live.get(stage.nodes[0].name, 1)) for at, stage in enumerate(form.stages)]
+        if not part:
+            return list(map(offers, jobs))
+        for storage in {view.storage for stage in form.stages for view in stage.inputs}:
+            storage.name = part.prefix * (storage.home == "flash") + storage.name
+        jobs = [replace(job, prefix=part.prefix, live=part.live(job)) for job in jobs]
+        return sharing_weights(list(map(offers, jobs)), part)
 
-    return [_Form(list(map(_offers, jobs(form))), form) for form in lowered]
-
-
-def _offers(job: Job) -> list[Step]:
-    """Steps that can run in a pipeline can read a ring. An AVR's walk through the rows, which must then touch."""
-    source = job.stage.inputs[0]
-    if not (place := source.wraps) or isinstance(job.stage.op, RingRead):
-        return candidates(job)
-    touching = place.pitch == source.row_size and not (place.start % place.pitch or place.ring.step % place.pitch)
-    return [step for step in candidates(job) if step.reach and (touching or job.target.has("words"))]
+    return [_Form(offered(form), form) for form in lowered]
 
 
 def _ranked(graph: Graph, options: Options, forms: list[_Form]) -> Iterator[tuple[list[Pipeline], Lowered]]:
     """Schedules with their forms, the best first. Other forms than the first serve only to save RAM."""
     goal = Goal.of(graph, options, least_cycles(forms[0].offers))
     rankings = (
-        zip(Selector(offers, lowered.scores.storage, goal, options).schedules(), itertools.repeat(lowered))
-        for offers, lowered in (forms if options.optimize == "memory" or options.ram_limit else forms[:1])
+        zip(Selector(steps, lowered.scores.storage, goal, options).schedules(), itertools.repeat(lowered))
+        for steps, lowered in (forms if options.optimize == "memory" or options.ram_limit else forms[:1])
     )
     for (_, pipelines), lowered in heapq.merge(*rankings, key=lambda ranked: ranked[0][0]):
         yield pipelines, lowered
@@ -161,9 +198,8 @@ def _program(
     steps, placements = [step for pipeline in pipelines for step in pipeline.steps], allocate(pipelines)
     read = dict.fromkeys(view.storage for step in steps for view in step.stage.inputs)
     constants = [storage for storage in read if storage.home == "flash"]
-    tables = [table for pipeline in pipelines if (table := pipeline.table)]
     workspace_bytes = max((buffer.offset + buffer.size for buffer in placements.values()), default=ALIGNMENT)
-    constant_bytes = sum(step.constant_bytes for step in steps) + sum(each.bytes for each in constants + tables)
+    constant_bytes = _constant_bytes(pipelines, constants)
     most = bounds(pipelines, functions, constant_bytes, workspace_bytes)
     plan = Plan(
         cpu=options.cpu,

@@ -72,6 +72,7 @@ class Job:
     stage: Stage
     options: Options
     live: float = 1.0  # the share of its inputs that are expected not to be zero
+    prefix: str = ""  # of its symbols, where a file holds several programs
 
     @cached_property
     def target(self) -> Target:
@@ -82,7 +83,8 @@ class Job:
         """Of the layer's function: what it does, and its place in the running order."""
         op = self.stage.op
         is_depthwise = isinstance(op, Conv) and op.groups > 1 and op.weight.shape[-1] == 1
-        return f"{'depthwise' if is_depthwise else 'copy' if isinstance(op, Reshape) else op.kind}{self.index}"
+        role = "depthwise" if is_depthwise else "copy" if isinstance(op, Reshape) else op.kind
+        return f"{self.prefix}{role}{self.index}"
 
     @property
     def unrolling(self) -> int:

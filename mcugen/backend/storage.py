@@ -1,5 +1,6 @@
 """Where tensors and constants are kept."""
 
+import builtins
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -43,6 +44,11 @@ class Storage:
         """The value that all its `values` have, if they are alike."""
         values = np.asarray(self.values)
         return values.flat[0].item() if np.all(values == values.flat[0]) else None
+
+    @property
+    def content(self) -> "tuple[str, builtins.bytes]":
+        """Equal for constants that can stand for each other."""
+        return self.dtype, np.asarray(self.values).tobytes()
 
     @classmethod
     def constant(cls, name: str, values: Array) -> "Storage":

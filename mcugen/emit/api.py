@@ -7,6 +7,7 @@ from mcugen.backend.interface import Function, Interface, Port, Value
 from mcugen.backend.storage import Storage, View
 from mcugen.emit.driver import Driver
 from mcugen.emit.environment import c_call, c_float
+from mcugen.emit.stream import NamedSegment
 from mcugen.ir.graph import Graph, InputScaling
 from mcugen.ir.model import Head, Model, Source
 from mcugen.ir.numerics import Quant
@@ -39,7 +40,7 @@ class Api:
         self.statics = {"workspace": "&static_workspace", "state": state}  # what `calc` gives `calc_r`
         self.whole = interface.functions["calc_r"].parameters
         self.to_scores = [value for value in self.whole if value.role != "written"]
-        self.memory_types = _memory_types(model.graph)
+        self.memory_types = _memory_types(model.graph, bool(interface.state or interface.stream))
 
     @staticmethod
     def signature(start: str, parameters: Sequence[Value]) -> str:
@@ -54,6 +55,17 @@ class Api:
         """The arguments of a call that hands these on."""
         return ", ".join(instead.get(value.name, value.name) for value in parameters)
 
+    @staticmethod
+    def uses_workspace(segments: Sequence[NamedSegment]) -> bool:
+        return any(segment.driver.buffers for segment in segments)
+
+    @property
+    def rate_hz(self) -> str | None:
+        """As a C literal: an integer where it is near enough to one."""
+        if not (rate := self.model.reading.rate_hz):
+            return None
+        return str(round(rate)) if abs(rate - round(rate)) < 1e-4 * rate else c_float(rate)
+
     @property
     def notes(self) -> dict[str, list[str]]:
         """The lines under each of the header's headings. They hold users' text as it is."""
@@ -67,10 +79,10 @@ class Api:
         }
 
 
-def _memory_types(graph: Graph) -> dict[str, int]:
+def _memory_types(graph: Graph, has_rings: bool) -> dict[str, int]:
     """The element types of the workspace and the state, with their bytes."""
     integers = {"int8": 1, "int16": 2, "int32": 4, "uint32": 4} if graph.quants else {}
-    integers |= {"int32": 4} if graph.states else {}  # a ring's position
+    integers |= {"int32": 4} if has_rings else {}  # a ring's position
     return {"uint8": 1} | integers | ({"float32": 4} if len(graph.quants) < len(graph.tensors) else {})
 
 

@@ -1,11 +1,10 @@
 """What the C that calls the layers is made of: the named buffers, and the calls in order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from mcugen.backend import Program
-from mcugen.backend.interface import Interface, Value
 from mcugen.backend.plan.memory import state_offsets
 from mcugen.backend.plan.row_order import ScheduleTable
 from mcugen.backend.plan.schedule import Pipeline
@@ -84,12 +83,13 @@ class Driver:
     outputs_by_rows: dict[str, View]  # those that are made a few rows at a time, each at NAME_ROW(row)
 
     @classmethod
-    def of(cls, program: Program, interface: Interface) -> Self:
-        buffers, lowered = _buffers(program), program.lowered
+    def of(cls, program: Program, edges: Sequence[str]) -> Self:
+        """`edges` are the C names of the inputs and then of the outputs."""
+        buffers, lowered, prefix = _buffers(program), program.lowered, program.steps[0].job.prefix.upper()
         placed = zip(lowered.states, state_offsets(lowered.states), strict=False)
-        states = tuple(StateBuffer(f"STATE{at}", *each) for at, each in enumerate(placed))
+        states = tuple(StateBuffer(f"{prefix}STATE{at}", *each) for at, each in enumerate(placed))
         names = {storage: buffer.name for storage, buffer in buffers.items()} | {s.storage: s.name for s in states}
-        names |= zip((*lowered.inputs, *lowered.outputs), (port.name for port in interface.ports), strict=True)
+        names |= zip((*lowered.inputs, *lowered.outputs), edges, strict=True)
         rings = tuple(NamedRing(names[ring.storage], names[ring.position], ring) for ring in lowered.rings)
         for view in (view for step in program.steps for view in (*step.stage.inputs, *step.stage.outputs)):
             if place := view.storage.in_ring:
@@ -112,9 +112,15 @@ class Driver:
     def blocks(self) -> tuple[Block, ...]:
         return self.to_scores + self.after_scores
 
+    @property
+    def blocks_to_states(self) -> int:
+        """How many blocks must run for the states to advance."""
+        written = ({view.storage.home for call in b.calls for view in call.step.stage.outputs} for b in self.blocks)
+        return max((count for count, homes in enumerate(written, 1) if "state" in homes), default=0)
+
     @staticmethod
-    def unused(blocks: tuple[Block, ...], parameters: Iterable[Value]) -> list[str]:
-        return [each.name for each in parameters if not any(each.name in block.parameters for block in blocks)]
+    def unused(blocks: tuple[Block, ...], parameters: Iterable[str]) -> list[str]:
+        return [name for name in parameters if not any(name in block.parameters for block in blocks)]
 
 
 def _buffers(program: Program) -> dict[Storage, NamedBuffer]:

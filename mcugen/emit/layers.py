@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mcugen.backend import Program
+from mcugen.backend.program import repeated_constants
 from mcugen.backend.step import Routine, Step
 from mcugen.emit.driver import Call
 from mcugen.emit.environment import render
@@ -23,19 +24,23 @@ class LayerCode:
     layers: list[str]
 
 
-def render_layers(program: Program, calls: Sequence[Call], context: dict[str, object]) -> LayerCode:
-    symbols = _symbols(routine for step in program.steps for routine in step.routines)
-    context = context | {"symbols": symbols}
+def render_layers(
+    programs: Sequence[Program], calls: Sequence[Sequence[Call]], context: dict[str, object]
+) -> LayerCode:
+    """The programs share routines and constants, but no function. `calls` has those of each."""
+    steps = [step for program in programs for step in program.steps]
+    symbols = _symbols(routine for step in steps for routine in step.routines)
+    context = context | {"symbols": symbols, "repeated": repeated_constants(programs)}
     routines = [
         render(
             f"routines/{routine.name}.c.j2", routine=routine, symbol=symbol, **context, **routine.parameters.by_name()
         )
         for routine, symbol in symbols.items()
     ]
-    helpers = {helper for step in program.steps for helper in step.prelude}
-    rings = {"remainders": _remainders(program), "has_state_rings": bool(program.lowered.rings)}
+    helpers = {helper for step in steps for helper in step.prelude}
+    rings = {"remainders": _remainders(programs), "has_state_rings": any(each.lowered.rings for each in programs)}
     prelude = render("prelude.c.j2", helpers=helpers, **rings, **context)
-    return LayerCode(prelude, routines, _functions(calls, context))
+    return LayerCode(prelude, routines, [text for own in calls for text in _functions(own, context)])
 
 
 def _symbols(uses: Iterable[Routine]) -> dict[Routine, str]:
@@ -48,9 +53,9 @@ def _symbols(uses: Iterable[Routine]) -> dict[Routine, str]:
     return names
 
 
-def _remainders(program: Program) -> list[Remainder]:
+def _remainders(programs: Sequence[Program]) -> list[Remainder]:
     most_rows: dict[int, int] = {}
-    for storage, ring in program.rings.items():
+    for storage, ring in (each for program in programs for each in program.rings.items()):
         most_rows[ring] = max(most_rows.get(ring, 0), storage.size // storage.row_size)
     return [each for ring, rows in sorted(most_rows.items()) if not (each := Remainder(ring, rows)).is_mask]
 

@@ -8,6 +8,7 @@ from mcugen.emit.api import Api
 from mcugen.emit.driver import Driver
 from mcugen.emit.environment import render
 from mcugen.emit.layers import render_layers
+from mcugen.emit.stream import named_segments
 from mcugen.errors import UsageError
 from mcugen.ir.model import Model
 
@@ -26,16 +27,20 @@ def check_name(name: str) -> None:
 def render_source(program: Program, model: Model, name: str) -> dict[str, str]:
     check_name(name)
     interface = Interface.of(model, name, program.plan)
-    driver = Driver.of(program, interface)
+    driver = Driver.of(program, [port.name for port in interface.ports])
+    segments, own = named_segments(program, interface, driver), program.stream.programs if program.stream else ()
+    programs, drivers = [program, *own], [driver, *(segment.driver for segment in segments[: len(own)])]
     shared = {
         "name": name,
         "NAME": name.upper(),
         "target": program.options.target,
-        "rings": program.rings | program.state_rings,
+        "rings": {storage: rows for each in programs for storage, rows in (each.rings | each.state_rings).items()},
     }
-    code = render_layers(program, [call for block in driver.blocks for call in block.calls], shared)
+    calls = [[call for block in each.blocks for call in block.calls] for each in drivers]
+    code = render_layers(programs, calls, shared)
     api = Api(model, interface, driver, program.lowered.scores)
     whole = shared | {"program": program, "model": model, "driver": driver, "interface": interface, "api": api}
+    whole |= {"programs": programs, "drivers": drivers, "segments": segments}
     return {
         f"{name}.c": render("model.c.j2", code=code, **whole),
         f"{name}.h": render("model.h.j2", **whole),

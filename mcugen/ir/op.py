@@ -113,6 +113,14 @@ class Op(ABC):
         """The part of an input map that each pixel of the result reads. None: any part."""
         return ONE_TAP if self.pointwise else None
 
+    def step_axis(self, axis: int, source: Shape) -> int | None:
+        """Where each step along this axis of its inputs gives one step of the result by itself: the result's axis."""
+        return axis if self.pointwise else None
+
+    def for_steps(self, axis: int, count: int) -> "Op":
+        """Where this is a `step_axis` of its result: the operator for so many steps."""
+        return self
+
     def keeps_channels(self, source: Shape) -> bool:
         """Whether each channel of the result depends on the same channel of its one input alone."""
         return self.pointwise
@@ -216,6 +224,10 @@ class Windowed(Op):
 
     def cropped(self, window: Window, rows: range, columns: range) -> Self:
         """With only these taps, as the others always fall on padding."""
+        return self.with_window(window)
+
+    def for_part(self, window: Window, whole: Shape, part: Shape) -> Self:
+        """For a part of its input, which keeps only the padding in this window."""
         return self.with_window(window)
 
     def with_window(self, window: Window) -> Self:

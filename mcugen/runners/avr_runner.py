@@ -14,6 +14,8 @@ from mcugen.toolchain.process import MissingToolError, ToolTimeoutError
 
 
 class AvrRunner(PipedRunner, Emulator):
+    has_words = False
+
     def __init__(self, code: Code, folder: Path, build: Build) -> None:
         super().__init__(code, folder, build, "avr_pipe.c")
         self.chip = avr.choose_chip(code.plan.flash, code.plan.ram + self.interface.port_bytes)

@@ -43,6 +43,10 @@ class Callee(Protocol):
     def interface(self) -> Interface:
         """With the functions that it can call."""
 
+    @property
+    def has_words(self) -> bool:
+        """Whether its `int` has 32 bits, and not 16."""
+
     def run(self, calls: Sequence[Call]) -> list[bytes]:
         """Each call's results, where the first finds the model as it is at start-up. Raises CodeFaultError."""
 

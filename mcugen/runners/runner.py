@@ -78,6 +78,7 @@ class Runner(ABC):
 
     platform: str  # in reports
     macs_per_second: float  # roughly, to size the work
+    has_words = True
     plain: Callable[[], object]  # each builds its program on first use
     traced: Callable[[], object]
 

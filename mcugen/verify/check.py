@@ -14,6 +14,7 @@ from mcugen.ir.numerics import Array
 from mcugen.runners.runner import Runner
 from mcugen.verify.compare import compare_batch, compare_helpers
 from mcugen.verify.findings import Failure, Findings
+from mcugen.verify.stream import compare_stream
 
 Progress = Callable[[int, int], None]  # samples done, of how many
 BATCH_SECONDS = 0.2
@@ -75,6 +76,7 @@ class _Checker:
         self.spans = list(map(range, starts, [*starts[1:], len(trial.inputs)]))
         self.batches = [pool.submit(self._batch, span) for span in self.spans]
         self.helpers = pool.submit(compare_helpers, trial.runner)
+        self.stream = pool.submit(compare_stream, trial.runner.code, trial.runner, trial.inputs, thorough)
 
     def _batch(self, span: range) -> Findings | None:
         if span.start > self.first_fault:  # a hang would take its time limit in every batch
@@ -97,7 +99,8 @@ class _Checker:
             if findings.faulted:
                 break
         traced = min(self.trial.thorough, samples) if self.trial.trace else 0
-        return summarize(self.trial.runner.platform, [*batches, self.helpers.result()], samples, traced, labels)
+        others = self.helpers.result(), self.stream.result()
+        return summarize(self.trial.runner.platform, [*batches, *others], samples, traced, labels)
 
 
 def run_checks(trials: Sequence[Trial], labels: Array | None = None, progress: Progress | None = None) -> list[Check]:

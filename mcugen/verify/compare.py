@@ -37,7 +37,7 @@ def _sequences(interface: Interface, rows: range) -> Iterator[tuple[str, str, li
         yield "calc_r", "", [_Step("reset_r"), _Step("reset_r", state=1), *one_behind]
     elif "calc_r" in functions:
         yield "calc_r", "", [_Step("calc_r", row) for row in rows]
-    if "reset" in functions:
+    if "reset" in functions and interface.state:
         few = [_Step("calc", row) for row in rows[:CALLS_BEFORE_RESET]]
         yield "reset", "does not bring back the first state: the model then ", [*few, _Step("reset"), *few]
         if "classify" in functions and len(rows) > 1:

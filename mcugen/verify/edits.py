@@ -2,9 +2,8 @@
 
 import re
 
-from mcugen.backend import compile_graph
+from mcugen.backend import compile_model
 from mcugen.emit.source import render_source
-from mcugen.ir.interpreter import quantize_input
 from mcugen.store.export_folder import Export
 from mcugen.store.owned_files import digest
 from mcugen.verify.findings import Failure
@@ -23,10 +22,7 @@ def _arrays(text: str) -> dict[str, list[str]]:
 
 def original_source(export: Export) -> str | None:
     """A fresh copy of NAME.c, if this mcugen makes the very C that was exported."""
-    graph, samples = export.model.graph, export.model.calibration
-    program = compile_graph(
-        graph, export.options, quantize_input(graph, samples.x) if samples else None, export.model.classes
-    )
+    program = compile_model(export.model, export.options)
     text = render_source(program, export.model, export.name)[f"{export.name}.c"]
     return text if digest(text.encode()) == export.source_digest else None
 

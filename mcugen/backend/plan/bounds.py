@@ -20,6 +20,8 @@ from mcugen.targets.target import Target
 CODE_MARGIN = 1.25  # over the estimates that choose kernels
 INTEGER_API_BYTES, FLOAT_API_BYTES, SCALING_BYTES, CLASS_NAME_BYTES = 330, 160, 70, 30  # of Thumb-2
 PORT_BYTES, STATE_API_BYTES, STATE_BYTES = 170, 120, 40  # for each further input or output, and for each state
+PUSH_BYTES, SEGMENT_BYTES, MOVING_BYTES = 300, 200, 300  # the last for a C library's memmove
+PUSH_STACK, AVR_PUSH_STACK = 88, 40
 PARAMETER_STACK = 16  # for each further pointer that the functions pass on
 AVR_GROWTH = 2.1  # of those, where a float takes four registers
 CLASSIFY_STACK, CONVERSION_STACK = 16, 96
@@ -52,6 +54,8 @@ class PublicFunctions:
     state_bytes: int
     state_images: int  # bytes of flash, for the states that do not start as one value
     start_flag: bool  # whether a state starts as other than zeros, so that the first call must reset it
+    segments: int = 0  # of `push`
+    repeated: int = 0  # bytes of calls of the layers of `calc`, which `push` makes too
 
     @classmethod
     def of(cls, graph: Graph, lowered: Lowered, classes: Sequence[str]) -> Self:
@@ -72,6 +76,13 @@ class PublicFunctions:
             start_flag=any(state.fill != 0 for state in states),
         )
 
+    @staticmethod
+    def for_push(segments: int, chip: Target, repeated: int = 0) -> Bounds:
+        own = PUSH_BYTES + SEGMENT_BYTES * segments + repeated
+        if chip.isa == "avr":
+            return Bounds(code=round(own * AVR_GROWTH), stack=AVR_PUSH_STACK)
+        return Bounds(code=round(own * chip.code.density) + MOVING_BYTES, stack=PUSH_STACK)
+
     def on(self, chip: Target) -> Bounds:
         """What they add to `calc`."""
         is_avr, sizes = chip.isa == "avr", chip.code
@@ -80,11 +91,12 @@ class PublicFunctions:
         own += PORT_BYTES * self.further_ports + STATE_API_BYTES * bool(self.states) + STATE_BYTES * self.states
         library = sizes.conversion_bytes * self.integer + sizes.division_bytes * self.divides
         passing = PARAMETER_STACK * (self.further_ports + 2 * bool(self.states))
+        push = self.for_push(self.segments, chip, self.repeated) if self.segments else Bounds()
         return Bounds(
-            code=round(own * (AVR_GROWTH if is_avr else sizes.density)) + library,
+            code=round(own * (AVR_GROWTH if is_avr else sizes.density)) + library + push.code,
             constants=_class_names_bytes(self.classes, chip) + 8 * sum(self.columns) + self.state_images,
             static=class_names_ram(self.classes, chip) + ALIGNMENT * self.start_flag,
-            stack=self.held_output + passing + (0 if is_avr else CLASSIFY_STACK + sizes.spill_bytes),
+            stack=max(self.held_output, push.stack) + passing + (0 if is_avr else CLASSIFY_STACK + sizes.spill_bytes),
         )
 
 

@@ -42,7 +42,7 @@ class Pipeline:
 
     @property
     def table(self) -> Storage | None:
-        name = f"schedule{self.steps[0].job.index}"
+        name = f"{self.steps[0].job.prefix}schedule{self.steps[0].job.index}"
         return Storage.constant(name, self.order.table.entries) if self.order else None
 
 

@@ -92,6 +92,12 @@ class AveragePool(Windowed):
     def cropped(self, window: Window, rows: range, columns: range) -> Self:
         return self if any(self.counted) else self.with_window(window)
 
+    def for_part(self, window: Window, whole: Shape, part: Shape) -> Self:
+        top, bottom, left, right = map(min, self.counted, window.padding)
+        op = replace(self, window=window, counted=(top, bottom, left, right))
+        kinds = np.searchsorted(self.distinct_divisors(whole), op.distinct_divisors(part))
+        return replace(op, rescale=self.rescale and self.rescale.take(kinds))
+
     def keeps_channels(self, source: Shape) -> bool:
         return True
 

@@ -18,5 +18,8 @@ class Binary(Op):
             raise McugenError(f"its inputs {shape_text(first)} and {shape_text(second)} do not fit each other")
         return np.broadcast_shapes(first, second)
 
+    def step_axis(self, axis: int, source: Shape) -> int | None:
+        return axis
+
     def permuted(self, axes: Axes) -> Op:
         return self

@@ -33,6 +33,9 @@ class Concat(Op):
         ends = np.cumsum([part.shape[self.axis] for part in inputs[:-1]], dtype=int)
         return Trace(self.forward(inputs), lambda gradient: np.split(gradient, ends, self.axis))
 
+    def step_axis(self, axis: int, source: Shape) -> int | None:
+        return None if axis == self.axis else axis
+
     def permuted(self, axes: Axes) -> Op:
         return Concat(axes.index(self.axis))
 

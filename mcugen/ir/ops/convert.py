@@ -29,6 +29,9 @@ class Conversion(Op):
     def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
         return Trace(inputs[0], lambda gradient: (gradient,))
 
+    def step_axis(self, axis: int, source: Shape) -> int | None:
+        return axis
+
     def permuted(self, axes: Axes) -> Op:
         return self
 

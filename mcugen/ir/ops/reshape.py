@@ -53,6 +53,13 @@ class Reshape(Op):
             left, stride = left // size, stride * size
         return Layout(self.to, tuple(strides), source.start)
 
+    def step_axis(self, axis: int, source: Shape) -> int | None:
+        place = math.prod(source[:axis]), source[axis]
+        return next((at for at, size in enumerate(self.to) if (math.prod(self.to[:at]), size) == place), None)
+
+    def for_steps(self, axis: int, count: int) -> Op:
+        return Reshape((*self.to[:axis], count, *self.to[axis + 1 :]))
+
     def keeps_channels(self, source: Shape) -> bool:
         return source[-1] == self.to[-1]
 

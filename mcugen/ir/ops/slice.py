@@ -69,6 +69,12 @@ class Slice(Op):
     def fills(self) -> tuple[float, ...]:
         return ()
 
+    def step_axis(self, axis: int, source: Shape) -> int | None:
+        return axis if self.ranges[axis] == range(source[axis]) else None
+
+    def for_steps(self, axis: int, count: int) -> Op:
+        return self.of([range(count) if at == axis else taken for at, taken in enumerate(self.ranges)])
+
     def keeps_channels(self, source: Shape) -> bool:
         return self.ranges[-1] == range(source[-1])
 

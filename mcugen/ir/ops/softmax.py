@@ -152,6 +152,9 @@ class Softmax(Op):
     def keeps_order(self) -> bool:
         return self.mask is None
 
+    def step_axis(self, axis: int, source: Shape) -> int | None:
+        return axis if axis < len(source) - 1 else None
+
     def permuted(self, axes: Axes) -> Op | None:
         return self if axes[-1] == len(axes) - 1 and self.mask is None else None
 

@@ -25,6 +25,9 @@ class Transpose(Op):
     def forward(self, inputs: Sequence[Array]) -> Array:
         return inputs[0].transpose(*self.axes, len(self.axes))
 
+    def step_axis(self, axis: int, source: Shape) -> int | None:
+        return self.axes.index(axis)
+
     def permuted(self, axes: Axes) -> Op:
         return Transpose(pick(inverse(axes), pick(self.axes, axes)))
 

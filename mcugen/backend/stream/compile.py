@@ -1,0 +1,133 @@
+"""A model's `calc` and its `push`, together within the limits."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mcugen.backend.lower.prune import prune
+from mcugen.backend.lower.trim import trim
+from mcugen.backend.manifest import StreamPlan
+from mcugen.backend.options import Options
+from mcugen.backend.plan.bounds import PublicFunctions, bounds
+from mcugen.backend.plan.footprint import CALL_BYTES, PIPELINE_BYTES
+from mcugen.backend.plan.memory import ALIGNMENT
+from mcugen.backend.plan.offers import Part
+from mcugen.backend.program import Program, Stream, compile_graph, repeated_constants
+from mcugen.backend.stream.segments import Chain, chains
+from mcugen.errors import McugenError
+from mcugen.ir.interpreter import quantize_input
+from mcugen.ir.model import Model
+from mcugen.ir.signal import Signal
+
+MOST_CHAINS = 3  # that are compiled in vain, before the leanest
+COUNTER_BYTES = 4
+
+
+class NoRoomToStream(McugenError):
+    """The model fits its limits only without `push`."""
+
+
+def compile_model(model: Model, options: Options) -> Program:
+    """With `options.stride`, the program has a stream, and its plan counts that too."""
+    graph = model.graph
+    samples = quantize_input(graph, model.calibration.x) if model.calibration else None
+
+    @functools.cache
+    def calc(limited: Options) -> Program:
+        return compile_graph(graph, limited, samples, model.classes)
+
+    if not options.stride:
+        return calc(options)
+    signal = Signal.of(model)
+    ranked = chains(prune(trim(graph))[0], signal, options.stride, options.optimize)
+    leanest = min(ranked, key=_held_bytes)
+    plain = [chain for chain in ranked if chain[0].is_calc]
+    for chain in dict.fromkeys([*ranked[:MOST_CHAINS], leanest, *plain]):
+        flash_over = 0
+        for _ in range(2):  # the second time, `calc` leaves as much more flash as was lacking
+            try:
+                whole = calc(_leaving_room(options, chain, flash_over))
+                programs = _compiled(chain, whole, options, frugal=bool(flash_over))
+            except McugenError:
+                break
+            for shares_workspace in (chain[0].is_calc, True):
+                program = _joined(model, whole, Stream(signal, chain, programs, shares_workspace))
+                flash_over = max(program.plan.flash - (options.flash_limit or program.plan.flash), 0)
+                if not flash_over and program.plan.ram <= (options.ram_limit or program.plan.ram):
+                    return replace(program, options=replace(options, cpu=program.options.cpu))
+            if not flash_over:
+                break
+    calc(options)  # says what is wrong, if the model does not fit even alone
+    raise NoRoomToStream(
+        f"the model fits its limits only without push, which needs code and {_held_bytes(leanest):,} B more RAM "
+        "to keep the window: raise the limits, or pass --stride 0"
+    )
+
+
+def _held_bytes(chain: Chain) -> int:
+    return sum(segment.held_bytes for segment in chain)
+
+
+def _leaving_room(options: Options, chain: Chain, flash: int) -> Options:
+    added = PublicFunctions.for_push(len(chain), options.target)
+    return replace(
+        options,
+        ram_limit=options.ram_limit and max(options.ram_limit - _held_bytes(chain) - added.stack, 1),
+        flash_limit=options.flash_limit and max(options.flash_limit - added.code - flash, 1),
+    )
+
+
+def _compiled(chain: Chain, calc: Program, options: Options, frugal: bool) -> tuple[Program, ...]:
+    programs, layers = [], {step.stage.nodes[0].name: step for step in calc.steps}
+    for at, segment in enumerate(chain):
+        if not segment.is_calc:
+            rings = segment.held_bytes - segment.graph.inputs[0].bytes  # which the program counts itself
+            ram = calc.options.ram_limit and calc.options.ram_limit + rings
+            origins = {node.name: segment.origins.get(node.name, node.name) for node in segment.graph.nodes}
+            part = Part(f"push{at}_", origins, layers, frugal)
+            programs.append(compile_graph(segment.graph, replace(options, ram_limit=ram, flash_limit=None), part=part))
+    return tuple(programs)
+
+
+def _joined(model: Model, calc: Program, stream: Stream) -> Program:
+    """`calc`, with the bounds for a program that calls every function, and for one that only pushes."""
+    own, plan = stream.programs, calc.plan
+    buffers = sum(-(-segment.graph.inputs[0].bytes // ALIGNMENT) * ALIGNMENT for segment in stream.segments)
+    held = buffers + COUNTER_BYTES * (len(stream.segments) + 1) + sum(program.plan.state_bytes for program in own)
+    workspace = max(program.plan.workspace_bytes for program in own or [calc])
+    if stream.shares_workspace:
+        workspace = max(workspace, plan.workspace_bytes)
+    calls = sum(CALL_BYTES * len(each.steps) + PIPELINE_BYTES * bool(each.order) for each in calc.schedule)
+    functions = PublicFunctions.of(model.graph, calc.lowered, model.classes)
+    functions = replace(functions, segments=len(stream.segments), repeated=0 if own else calls)
+
+    def bounded(programs: Sequence[Program]) -> tuple[int, int, int]:
+        """Constants, code and stack."""
+        constants = sum(program.constant_bytes for program in programs)
+        constants -= sum(each.bytes for each in repeated_constants(programs))
+        pipelines = [pipeline for program in programs for pipeline in program.schedule]
+        most = bounds(pipelines, functions, constants, workspace)
+        return constants + most.constants, most.code, most.stack
+
+    constants, code, stack = bounded([calc, *own])
+    *flash, push_stack = bounded(own or [calc])
+    last = stream.segments[-1]
+    runs = [last.stride if segment is not last else 1 for segment in stream.segments]
+    facts = StreamPlan(
+        stride=calc.options.stride,
+        static_bytes=held + (0 if stream.shares_workspace else workspace),
+        workspace_bytes=workspace,
+        flash=sum(flash),
+        ram=held + workspace + plan.state_bytes + plan.static_bytes + push_stack,
+        macs=sum(count * segment.graph.macs() for count, segment in zip(runs, stream.segments, strict=True)),
+    )
+    plan = replace(
+        plan,
+        workspace_bytes=workspace if stream.shares_workspace else plan.workspace_bytes,
+        constant_bytes=constants,
+        code_estimate=code,
+        stack_estimate=stack,
+        skips=any(program.plan.skips for program in (calc, *own)),
+        stream=facts,
+    )
+    return replace(calc, plan=plan, stream=stream)

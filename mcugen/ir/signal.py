@@ -1,0 +1,79 @@
+"""A model's input as a window on a stream of readings."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from mcugen.errors import UsageError
+from mcugen.ir.graph import Graph
+from mcugen.ir.model import Model
+from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.tensor import Shape, shape_text
+
+DECISIONS_PER_SECOND = 10  # for sound, where the model does not say
+
+
+@dataclass(frozen=True)
+class Signal:
+    """The input is `planes` x `window` x `row` values. Only an input that has its channels first has several planes."""
+
+    planes: int
+    window: int  # steps in time
+    row: int
+    is_sound: bool  # its readings are 16-bit samples, and otherwise floats in natural units
+    rate_hz: float | None
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        graph = model.graph
+        if len(graph.inputs) > 1:
+            raise UsageError(f"--stride needs a model with one input, but this one has {len(graph.inputs)}")
+        source, shape = graph.inputs[0], _seen_shape(graph)
+        planes = shape[0] if model.channels_first and math.prod(shape[1:]) > 1 else 1
+        window = model.reading.window or next((size for size in shape[planes > 1 :] if size > 1), 1)
+        if source.size % (planes * window):
+            raise UsageError(f"--stride: the model's {shape_text(source.shape)} input is no window of {window} steps")
+        is_sound = source.quant == Quant("int16", 1.0, 0) and not source.scaling
+        signal = cls(planes, window, source.size // (planes * window), is_sound, model.reading.rate_hz)
+        for pairs in (source.scaling.mean, source.scaling.gain) if source.scaling else ():
+            steps = signal.as_readings(pairs.reshape(-1)[None].repeat(source.size // pairs.size, 0))
+            if (steps != steps[0]).any():
+                raise UsageError("--stride: this model scales a reading by its place in the window")
+        return signal
+
+    @property
+    def channels(self) -> int:
+        return self.planes * self.row
+
+    def as_readings(self, windows: Array) -> Array:
+        """Inputs, one after the other, as a row for each step."""
+        return windows.reshape(-1, self.planes, self.window, self.row).swapaxes(1, 2).reshape(-1, self.channels)
+
+    def as_input(self, readings: Array) -> Array:
+        """The last window of the readings, flat."""
+        return readings[-self.window :].reshape(self.window, self.planes, self.row).swapaxes(0, 1).ravel()
+
+
+def _seen_shape(graph: Graph) -> Shape:
+    """A flat input has the shape that the model first gives it."""
+    source = graph.inputs[0]
+    first, *others = graph.readers[source.name] or [None]
+    layout = first and not others and len(source.shape) == 1 and first.op.rearranges and graph.shapes[first.name]
+    return layout or source.shape
+
+
+def default_stride(model: Model) -> int:
+    """For a model that was trained on windows or sound: the steps from one result to the next. Otherwise 0."""
+    reading, graph = model.reading, model.graph
+    try:
+        if not reading.window:
+            return 0
+        signal = Signal.of(model)
+    except UsageError:
+        return 0
+    if reading.stride or not (signal.is_sound and signal.rate_hz):
+        return reading.stride or max(reading.window // 2, 1)
+    hop = max(
+        (max(reach.stride) for node in graph.readers[graph.inputs[0].name] if (reach := node.op.reach)), default=1
+    )
+    return max(round(signal.rate_hz / DECISIONS_PER_SECOND / hop), 1) * hop

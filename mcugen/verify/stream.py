@@ -1,0 +1,76 @@
+"""Checks `push`: when its results come, and that each is what the model gives for the last window."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mcugen.ir import interpreter
+from mcugen.ir.graph import Input
+from mcugen.ir.numerics import Array
+from mcugen.runners.calls import Call, Callee, CodeFaultError, results_of
+from mcugen.runners.code import Code
+from mcugen.runners.pushes import Pushed, pushes, read_pushed
+from mcugen.verify.findings import Findings
+from mcugen.verify.reference import Reference, inexact_tensors
+
+LEAST_RESULTS, MOST_RESULTS = 4, 200
+RESULTS_AFTER_RESET = 2
+
+
+def readings_from(code: Code, inputs: Array, results: int) -> Array:
+    """Stored inputs, one after the other, as the readings for this many results."""
+    stream = code.interface.stream
+    assert stream
+    count = stream.signal.window + (results - 1) * stream.stride
+    rows = _natural(code.graph.inputs[0], inputs[: -(-count // stream.signal.window)])
+    return np.resize(stream.signal.as_readings(rows), (count, stream.signal.channels)).astype(stream.dtype)
+
+
+def _natural(source: Input, stored: Array) -> Array:
+    values = stored.reshape(-1, *source.shape)
+    values = source.quant.dequantize(values) if source.quant else values
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(values / source.scaling.gain + source.scaling.mean) if source.scaling else values
+
+
+def compare_stream(code: Code, callee: Callee, inputs: Array, results: int) -> Findings:
+    """Some results from start-up; then, after a reset in the middle of a stride, a few from other readings."""
+    findings = Findings(code)
+    if not (stream := callee.interface.stream):
+        return findings
+    first = readings_from(code, inputs, int(np.clip(results, LEAST_RESULTS, MOST_RESULTS)))
+    first = np.concatenate([first, first[: stream.stride // 2]])
+    second = readings_from(code, inputs[::-1], RESULTS_AFTER_RESET)
+    before, after = (pushes(callee.interface, readings) for readings in (first, second))
+    try:
+        replies = callee.run([*before, Call(callee.interface.functions["reset"]), *after])
+        for lead, readings, calls, given in (
+            ("", first, before, replies[: len(before)]),
+            ("after a reset, ", second, after, replies[len(before) + 1 :]),
+        ):
+            for what in _faults(code, callee, readings, read_pushed(callee.interface, calls, given, callee.has_words)):
+                findings.fail("push", lead + what)
+                return findings
+    except CodeFaultError as fault:
+        findings.fail("push", str(fault))
+    return findings
+
+
+def _faults(code: Code, callee: Callee, readings: Array, pushed: Pushed) -> Iterator[str]:
+    stream = code.interface.stream
+    assert stream
+    signal, source = stream.signal, code.graph.inputs[0]
+    due = list(range(signal.window, len(readings) + 1, stream.stride))
+    if wrong := set(due).symmetric_difference(pushed.after):
+        yield f"gives {'no' if min(wrong) in due else 'a'} result after {min(wrong):,} readings"
+    windows = np.array([signal.as_input(readings[:end]) for end in due]).reshape(-1, *source.shape)
+    reference, judged = Reference(code.graph, interpreter.quantize(source, windows)), Findings(code)
+    judged.judge_outputs("push", pushed.outputs, range(len(due)), reference)
+    if pushed.classes is not None:
+        judged.judge_classes(pushed.classes, reference)
+    for failure in judged.failures:
+        yield f"{failure.what}, after {due[failure.sample or 0]:,} readings"
+    if inexact_tensors(code.graph) and "calc" in callee.interface.functions:  # the reference lets these move a little
+        whole = results_of(callee, code.interface.calc, reference.inputs)
+        if not np.array_equal(whole, pushed.outputs.reshape(whole.shape), equal_nan=True):
+            yield f"does not round as {code.name}_calc does"
