@@ -1,9 +1,10 @@
 /* Runs the stored samples at reset and prints the verdict, then answers requests on the UART.
  *
  * A frame is FLAG, the escaped bytes and their CRC-32, FLAG. Numbers are little-endian, as all these CPUs are.
- *   request: kind, tag[4], and for CALC and CLASSIFY the inputs
+ *   request: kind, tag[4], for CALC and CLASSIFY the inputs, and for PUSH_BLOCK the readings and their count
  *   reply:   kind in lower case, tag[4], hash[8], stack bytes never used, then
  *            for HELLO: clock in Hz, samples stored, samples passed, the board's name
+ *            for PUSH_BLOCK: cycles, sizeof(int), the result, the number of new results
  *            for CALC: cycles, outputs; for CLASSIFY: the class; for RESET, or for a call before any: nothing
  * A request calls the model once. model.h gives the model's buffers and functions, and their letters.
  */
@@ -106,8 +107,35 @@ static size_t unused_stack(void)
 static uint32_t timed_calc(void)
 {
     port_timer_start();
-    MODEL_CALC();
+    (void)MODEL_CALC();
     return port_timer_stop();
+}
+
+#if MODEL_STREAMS
+static uint32_t timed_push(void)
+{
+    port_timer_start();
+    pushed.results = MODEL_PUSH_BLOCK();
+    return port_timer_stop();
+}
+#endif
+
+static size_t argument_bytes(void)
+{
+#if MODEL_STREAMS
+    if (header[0] == PUSH_BLOCK)
+        return sizeof block;
+#endif
+    return MODEL_TAKES_INPUTS && (header[0] == CALC || header[0] == CLASSIFY) ? INPUT_BYTES : 0;
+}
+
+static uint8_t *argument_byte(size_t at)
+{
+#if MODEL_STREAMS
+    if (!MODEL_TAKES_INPUTS || header[0] == PUSH_BLOCK)
+        return (uint8_t *)&block + at;
+#endif
+    return input_byte(at);
 }
 
 #define CHECK_OUTPUT(type, values)                                              \
@@ -175,12 +203,12 @@ static uint8_t receive(void)
         add_to_crc(byte);
         if (count < sizeof header)
             header[count] = byte;
-        else if (count - sizeof header < INPUT_BYTES)
-            *input_byte(count - sizeof header) = byte;
+        else if (count - sizeof header < argument_bytes())
+            *argument_byte(count - sizeof header) = byte;
         if (count != SIZE_MAX)
             count++;
     }
-    const size_t expected = sizeof header + sizeof crc + (header[0] == CALC || header[0] == CLASSIFY ? INPUT_BYTES : 0);
+    const size_t expected = sizeof header + sizeof crc + argument_bytes();
     return crc == CRC_RESIDUE && count == expected ? header[0] : DAMAGED;
 }
 
@@ -227,13 +255,17 @@ int main(void)
     uint32_t result = 0;                         /* cycles or a class */
     for (;;) {
         const uint8_t kind = receive();
-        const uint8_t is_call = kind == CALC || kind == CLASSIFY;
+        const uint8_t is_call = MODEL_TAKES_INPUTS && (kind == CALC || kind == CLASSIFY);
         if (MODEL_KEEPS_STATE && kind == RESET) {
             (void)MODEL_RESET();
             state_is_known = 1;
         }
         if (is_call && state_is_known && !(MODEL_KEEPS_STATE && is_repeated()))
             result = kind == CALC ? timed_calc() : (unsigned)MODEL_CLASSIFY();
+#if MODEL_STREAMS
+        if (kind == PUSH_BLOCK && state_is_known && !is_repeated())
+            result = timed_push();
+#endif
         port_write(FLAG);
         crc = 0xffffffff;
         header[0] = kind | LOWER_CASE;
@@ -245,6 +277,13 @@ int main(void)
             send_number(result);
             for (size_t index = 0; kind == CALC && index < OUTPUT_BYTES; index++)
                 send_byte(*output_byte(index));
+#if MODEL_STREAMS
+        } else if (kind == PUSH_BLOCK && state_is_known) {
+            send_number(result);
+            send_byte(sizeof(int));
+            for (size_t index = 0; index < sizeof pushed; index++)
+                send_byte(((uint8_t *)&pushed)[index]);
+#endif
         } else if (kind == HELLO) {
             send_number(clock_hz);
             send_byte(SAMPLE_COUNT);

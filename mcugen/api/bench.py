@@ -28,6 +28,7 @@ from mcugen.verify.board import open_board
 from mcugen.verify.check import affordable
 from mcugen.verify.compare import compare_outputs
 from mcugen.verify.probes import probe_inputs
+from mcugen.verify.stream import first_fault, last_stride
 
 TYPICAL_SHARE = (0.025, 1, 32)  # seconds if nothing were counted, and the least and most samples
 
@@ -42,6 +43,17 @@ class LayerCost:
     cycles_per_mac: float | None
     flash: int  # its constants and its own function, without the kernels that it shares
     ram: int  # the workspace in use while it runs
+
+
+@dataclass(frozen=True)
+class PushCost:
+    """The bytes are of a program that runs the model through `push` alone."""
+
+    stride: int
+    cycles: int  # for all the readings of one stride, and so for one result
+    cycles_per_second: int | None  # where the readings' rate is known
+    flash: int
+    ram: int  # with the stack
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,7 @@ class Benchmark:
     worst_milliseconds: float | None = None
     calc_flash: int | None = None  # of a program that calls `calc` and nothing else
     calc_ram: int | None = None
+    push: PushCost | None = None
 
 
 def bench_export(
@@ -155,12 +168,15 @@ def _emulate(
         if code.plan.skips:
             runs.append((open_emulator(code, Path(scratch, "worst"), unskipped, cpu), inputs[-1:]))
         profiles = [_profile(*run) for run in runs]
-        footprint = runner.footprint(inputs[-1])
+        footprint, push = runner.footprint(inputs[-1]), None
+        if code.interface.stream:
+            push, stack = _push_cost(runner, inputs)
+            footprint = replace(footprint, stack=max(footprint.stack, stack))
     if not code.plan.target.is_tuned and not name:
         notes.append(f"portable C has no CPU of its own, so it was built for a {cpu.name}; --cpu picks another")
     if not typical:
         notes.append("the export has no stored samples, so it ran on noise; --data gives typical figures")
-    return replace(_from_profiles(code, profiles, footprint, cpu, build), notes=tuple(notes))
+    return replace(_from_profiles(code, profiles, footprint, cpu, build), notes=tuple(notes), push=push)
 
 
 def _profile(runner: Emulator, inputs: Array) -> Profile:
@@ -171,6 +187,26 @@ def _profile(runner: Emulator, inputs: Array) -> Profile:
     if compare_outputs(runner.code, inputs, profile.outputs).failures:
         raise McugenError(f"the C and Python differ on the {runner.platform}: `mcugen verify` names the layer")
     return profile
+
+
+def _push_cost(runner: Emulator, inputs: Array) -> tuple[PushCost, int]:
+    """With its stack."""
+    code, (readings, calls, first) = runner.code, last_stride(runner.code, inputs)
+    try:
+        profile = runner.profile_push(calls, first)
+        fault = first_fault(code, runner, readings, calls, profile.replies)
+    except CodeFaultError as error:
+        fault = str(error)
+    if fault:
+        raise McugenError(f"on the {runner.platform}, {code.name}_push {fault}: run `mcugen verify`")
+    assert code.plan.stream
+    cost = PushCost(code.plan.stream.stride, 0, None, profile.flash, profile.static_ram + profile.stack)
+    return _taking(cost, code, profile.cycles), profile.stack
+
+
+def _taking(cost: PushCost, code: Code, cycles: int) -> PushCost:
+    rate = code.model.reading.rate_hz
+    return replace(cost, cycles=cycles, cycles_per_second=round(cycles * rate / cost.stride) if rate else None)
 
 
 def _layer_costs(code: Code) -> list[LayerCost]:
@@ -228,6 +264,16 @@ def _from_profiles(code: Code, profiles: list[Profile], footprint: Footprint, cp
 
 
 def _time_board(result: Benchmark, code: Code, inputs: Array, connection: Connection, emulated: bool) -> Benchmark:
+    if code.interface.stream:
+        readings, calls, first = last_stride(code, inputs)
+        if first_fault(code, connection, readings, calls, connection.run(calls)):
+            raise McugenError("the board and Python differ: `mcugen verify --on board` says how")
+        if result.push and connection.cycles:
+            result = replace(result, push=_taking(result.push, code, sum(connection.cycles[first : len(calls)])))
+        timed, connection.cycles = bool(connection.cycles), []
+        if "calc" not in connection.interface.functions:
+            whose = "only those of push are" if timed else "none of these cycles is"
+            return replace(result, notes=(*result.notes, f"the window is large, so {whose} the board's own"))
     if compare_outputs(code, inputs, results_of(connection, code.interface.calc, inputs)).failures:
         raise McugenError("the board and Python differ: `mcugen verify --on board` names the layer")
     if not (counts := connection.cycles):

@@ -7,9 +7,12 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from mcugen import limits
 from mcugen.api.calibration import calibration_for
 from mcugen.api.load import load_model
-from mcugen.backend import Options, compile_graph
+from mcugen.backend import Options, compile_model
+from mcugen.backend.interface import harness_bytes
+from mcugen.backend.manifest import StreamPlan
 from mcugen.backend.program import Program
 from mcugen.data import DataOptions
 from mcugen.data.numbered import Data
@@ -19,9 +22,10 @@ from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
 from mcugen.importers.frontend import Frontend
 from mcugen.ir.graph import Graph
-from mcugen.ir.interpreter import dequantize, quantize_input
+from mcugen.ir.interpreter import dequantize
 from mcugen.ir.model import Model, Task
 from mcugen.ir.numerics import Array
+from mcugen.ir.signal import default_stride
 from mcugen.ir.tensor import Shape
 from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.precision import Converted, Precision, convert_model
@@ -63,6 +67,8 @@ class Exported:
     files: tuple[Path, ...]
     kept: tuple[Path, ...]  # files of an earlier export that the user has edited, and that stay as they are
     removed: tuple[Path, ...]  # files of an earlier export in another format
+    stream: StreamPlan | None = None  # the facts of `push`
+    no_room_to_stream: bool = False  # it would have had `push`, but for the limits
 
 
 def export_model(
@@ -82,6 +88,7 @@ def export_model(
     constant_time: bool = False,
     ram_limit: int | None = None,
     flash_limit: int | None = None,
+    stride: int | None = None,
     input_shapes: Mapping[str, Shape] | None = None,
     outputs: Sequence[str] = (),
     classes: Sequence[str] = (),
@@ -91,9 +98,12 @@ def export_model(
 
     `task` is for an imported model. `max_loss` is the limit of a collapse, in percent; the other limits are in bytes.
     `input_shapes`, `outputs`, `classes` and `features` are as for `load_model`.
+    `stride` is the readings from one result of `push` to the next: by default as in training; 0 leaves `push` out.
     """
     check_name(name)
     _check_arguments(precision, task, optimize, format, max_loss)
+    if stride is not None and not 0 <= stride <= limits.TENSOR_ELEMENTS:
+        raise UsageError(f"--stride is a number of readings from 0 to {limits.TENSOR_ELEMENTS:,}, not {stride}")
     if target is not None and board is not None:
         raise UsageError("--board sets the CPU: pass either --target or --board")
     chosen_board = None if board is None else find_board(board)
@@ -108,6 +118,8 @@ def export_model(
     )
     model = _with_task(model, task)
     quantizes = model.graph.precision == "float32" and precision != "float32"
+    if stride and calibrate is not None and model.reading.window and not (data_options and data_options.stride):
+        data_options = replace(data_options or DataOptions(), stride=stride)  # calibrate on the windows to come
     calibration = calibration_for(model, calibrate, data_options, quantizes)
     converted = convert_model(calibration.model, calibration.samples, precision, max_loss, calibration.held_out)
     stored = replace(calibration.stored(), graph=converted.graph)
@@ -116,8 +128,15 @@ def export_model(
         cpu, optimize, constant_time, ram_limit, flash_limit, chosen_board.flash if chosen_board else None
     )
     layout, folder = LAYOUTS[format], Path(folder)
-    options = _within(chosen_board, options, stored, layout) if chosen_board else options
-    program = _compile(stored, options, converted.reason)
+    usual = earlier.options.stride if earlier and earlier.options.stride else default_stride(stored)
+    options = replace(options, stride=usual if stride is None else stride)
+    try:
+        program = _compile(stored, options, converted.reason, chosen_board, layout)
+    except McugenError:
+        if stride is not None or not usual:
+            raise
+        program = _compile(stored, replace(options, stride=0), converted.reason, chosen_board, layout)
+    options = program.options
     texts = {layout.sources + file: text for file, text in render_source(program, stored, name).items()}
     source, header = (folder / f"{layout.sources}{name}{suffix}" for suffix in (".c", ".h"))
     board_name = chosen_board.name if chosen_board else None
@@ -129,13 +148,14 @@ def export_model(
         earlier and earlier.float_model and not (outputs or features)
     ):  # the integers are still those that it was judged against
         export = replace(export, float_model=earlier.float_model, quality=earlier.quality, max_loss=earlier.max_loss)
-    return _summary(export, converted, write_export(export, texts | render_project(layout, stored, name)))
+    changes = write_export(export, texts | render_project(layout, stored, name, options.stride))
+    return replace(_summary(export, converted, changes), no_room_to_stream=stride is None and usual > options.stride)
 
 
-def _compile(model: Model, options: Options, reason: str | None) -> Program:
-    samples = quantize_input(model.graph, model.calibration.x) if model.calibration else None
+def _compile(model: Model, options: Options, reason: str | None, board: Board | None, layout: Layout) -> Program:
+    options = _within(board, options, model, layout) if board else options
     try:
-        return compile_graph(model.graph, options, samples, model.classes)
+        return compile_model(model, options)
     except McugenError as error:
         if reason is None:
             raise
@@ -150,7 +170,8 @@ def _with_task(model: Model, task: Task | None) -> Model:
 
 def _within(board: Board, options: Options, model: Model, layout: Layout) -> Options:
     """Leaves room for the test firmware, and for the example."""
-    ram, flash = map(min, board.limits(*_buffer_bytes(model.graph)), room_beside_example(layout, model, board))
+    beside_harness = board.limits(*harness_bytes(model, options.stride), streams=bool(options.stride))
+    ram, flash = map(min, beside_harness, room_beside_example(layout, model, board, options.stride))
     return replace(
         options, ram_limit=min(options.ram_limit or ram, ram), flash_limit=min(options.flash_limit or flash, flash)
     )
@@ -184,6 +205,7 @@ def _summary(export: Export, converted: Converted, changes: Changes) -> Exported
         files=changes.files,
         kept=changes.kept,
         removed=changes.removed,
+        stream=plan.stream,
     )
 
 

@@ -32,8 +32,10 @@ from mcugen.verify.board import THOROUGH_SAMPLES, open_board
 from mcugen.verify.check import Check, Progress, Trial, affordable, run_checks, summarize
 from mcugen.verify.compare import compare_untraced
 from mcugen.verify.edits import changed_constant, original_source
+from mcugen.verify.findings import Findings
 from mcugen.verify.probes import probe_inputs
 from mcugen.verify.reference import TOLERANCE, inexact_tensors
+from mcugen.verify.stream import compare_stream
 
 Platform = Literal["host", "emulator", "board"]
 
@@ -214,11 +216,18 @@ def _check_board(
     inputs = scope.inputs(BOARD_SAMPLES)
     with open_board(export, board, port, emulate) as connection:
         connection.on_progress = progress or connection.on_progress
-        findings = compare_untraced(scope.code, connection, inputs, THOROUGH_SAMPLES)
-    check = summarize(f"{'emulated ' * emulate}{connection.greeting.board}", [findings], len(inputs), 0, scope.labels)
+        findings = Findings(scope.code)
+        if "calc" in connection.interface.functions:
+            findings = compare_untraced(scope.code, connection, inputs, THOROUGH_SAMPLES)
+        else:
+            scope.notes.append("the window is large, so the board was tested only through push")
+        pushed = compare_stream(scope.code, connection, inputs, len(inputs))
+    check = summarize(
+        f"{'emulated ' * emulate}{connection.greeting.board}", [findings, pushed], len(inputs), 0, scope.labels
+    )
     wrong = sorted(findings.wrong)[:4]
     suspects = inputs[: max(wrong, default=0) + 1] if scope.code.graph.states else inputs[wrong]
-    if check.failure and (traced := _trace_elsewhere(scope, suspects)):
+    if wrong and (traced := _trace_elsewhere(scope, suspects)):
         return replace(check, failure=replace(check.failure, layer=traced[0], layer_index=traced[1]))
     return check
 

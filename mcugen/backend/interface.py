@@ -17,7 +17,9 @@ from mcugen.ir.numerics import Array
 from mcugen.ir.signal import Signal
 from mcugen.ir.tensor import Tensor, join_rows
 
+PUSHING = ("push_block", "push", "reset")  # the functions of a stream
 BLOCK_BYTES = 256  # of the readings that a harness gives `push_block` at a time
+LARGEST_SENT_WINDOW = 8192  # bytes; a board with a larger one is tested through `push` alone
 
 Role = Literal[
     "read",  # a pointer to values that the function may not change
@@ -124,6 +126,11 @@ class Result:
     has_index: bool
     prefix: str
 
+    @classmethod
+    def of(cls, model: Model, prefix: str) -> Self:
+        outputs = ports_of(model.graph, prefix)[1]
+        return cls(outputs, len(outputs) == 1 and model.task != "regression", prefix)
+
     def layout(self, has_words: bool = True) -> np.dtype[np.void]:
         """On a 32-bit CPU, or on an AVR."""
         fields: list[tuple[object, ...]] = [(p.name, p.tensor.dtype, (p.tensor.size,)) for p in self.outputs]
@@ -142,6 +149,11 @@ class Readings:
 
     signal: Signal
     stride: int
+    input_bytes: int
+
+    @classmethod
+    def of(cls, model: Model, stride: int) -> Self | None:
+        return cls(Signal.of(model), stride, model.graph.inputs[0].bytes) if stride else None
 
     @property
     def dtype(self) -> str:
@@ -152,6 +164,11 @@ class Readings:
         """The steps that a harness gives `push_block` at a time. They take little room beside the window's integers."""
         step_bytes = self.signal.channels * np.dtype(self.dtype).itemsize
         return max(min(BLOCK_BYTES // step_bytes, self.signal.window // 8) // 2 * 2, 2)
+
+    @property
+    def window_travels(self) -> bool:
+        """Whether a board is given room for a whole input."""
+        return self.input_bytes <= LARGEST_SENT_WINDOW
 
     def value(self, name: str, steps: int, prefix: str) -> Value:
         return Value(name, "read", f"{prefix}_reading_t", self.dtype, steps * self.signal.channels)
@@ -174,8 +191,8 @@ class Interface:
         workspace = Value("workspace", "workspace", f"{prefix}_workspace_t", "uint8", plan.workspace_bytes)
         state = (Value("state", "state", f"{prefix}_state_t", "uint8", plan.state_bytes),) if graph.states else ()
         index, real = Value("index", "number", "int", "int32"), Value("value", "number", "float", "float32")
-        result = Result(results, len(results) == 1 and model.task != "regression", prefix)
-        stream = Readings(Signal.of(model), plan.stream.stride) if plan.stream else None
+        result = Result.of(model, prefix)
+        stream = Readings.of(model, plan.stream.stride if plan.stream else 0)
 
         def functions() -> Iterator[Function]:
             yield Function("calc", prefix, (*inputs, *outputs), reentrant=False)
@@ -221,6 +238,12 @@ class Interface:
         return sum(port.tensor.bytes for port in self.ports)
 
     @property
+    def on_a_board(self) -> Self:
+        """With the functions that a board's harness serves."""
+        whole = ("calc", "classify") if not self.stream or self.stream.window_travels else ()
+        return self.only((*whole, "push_block", "reset"))
+
+    @property
     def memories(self) -> tuple[Value, ...]:
         return (self.workspace, self.state) if self.state else (self.workspace,)
 
@@ -232,6 +255,16 @@ class Interface:
         """
         single = (function for function in self.functions.values() if not function.kind.startswith("push"))
         return [function for function in single if function.port or not function.reentrant]
+
+
+def harness_bytes(model: Model, stride: int) -> tuple[int, int]:
+    """Of a board's buffers for what goes in, and for what comes out."""
+    graph, stream = model.graph, Readings.of(model, stride)
+    given, taken = (sum(tensor.bytes for tensor in side) for side in (graph.inputs, graph.output_tensors))
+    if not stream:
+        return given, taken
+    block, result = stream.value("", stream.block, "").bytes, Result.of(model, "").value.bytes
+    return given * stream.window_travels + block + 4, taken + result + 4
 
 
 def ports_of(graph: Graph, prefix: str) -> tuple[tuple[Port, ...], tuple[Port, ...]]:

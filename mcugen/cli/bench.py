@@ -22,6 +22,16 @@ def _time(result: Benchmark) -> str | None:
     return f"{about}{result.milliseconds:,.3f} ms at {result.mhz:g} MHz (worst {result.worst_milliseconds:,.3f} ms)"
 
 
+def _push(result: Benchmark, unit: str) -> dict[str, str]:
+    if not (push := result.push):
+        return {}
+    pace = f", or {push.cycles_per_second:,} for each second of them" if push.cycles_per_second else ""
+    return {
+        "push": f"{push.cycles:,} {unit} for each {push.stride:,} readings{pace}",
+        "push alone": f"{push.flash:,} B of flash and {push.ram:,} B of RAM",
+    }
+
+
 def print_benchmark(result: Benchmark) -> None:
     rows = [*(_row(cost.name, cost.kernel, cost) for cost in result.layers), _row("total", "", result)]
     unit = CPUS[result.cpu].emulation.unit if result.cpu in CPUS and result.estimated else "cycles"
@@ -36,6 +46,7 @@ def print_benchmark(result: Benchmark) -> None:
             "flash": f"{result.flash:,} B, with every public function",
             "RAM": f"{result.ram:,} B with {result.stack:,} B of stack, without the caller's input and output",
             "calc alone": result.calc_flash and f"{result.calc_flash:,} B of flash and {result.calc_ram:,} B of RAM",
+            **_push(result, unit),
         }
     )
     for line in result.notes:

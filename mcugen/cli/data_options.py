@@ -79,6 +79,6 @@ def _gathered(*names: str) -> Callable[[Command], Command]:
 
 
 data_options = _gathered(*(name for name in _OPTIONS if name not in ("pixel_range", "as_is")))  # for training
-model_data_options = _gathered(
-    "label", "ignore", "missing", "recording", "stride", "decimal", "encoding", "pixel_range", "as_is"
-)
+_FOR_A_MODEL = ("label", "ignore", "missing", "recording", "decimal", "encoding", "pixel_range", "as_is")
+model_data_options = _gathered(*_FOR_A_MODEL, "stride")
+export_data_options = _gathered(*_FOR_A_MODEL)  # it has a --stride of its own

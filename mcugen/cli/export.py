@@ -7,7 +7,7 @@ import click
 
 from mcugen.api.export import Exported, Optimize, export_model
 from mcugen.cli import common
-from mcugen.cli.data_options import model_data_options
+from mcugen.cli.data_options import export_data_options
 from mcugen.cli.model_options import model_options
 from mcugen.emit.projects import Format
 from mcugen.ir.model import Task
@@ -50,10 +50,16 @@ def _bytes(context: click.Context, option: click.Parameter, text: str | None) ->
     help="What quantising may cost, in points of accuracy or percent of the answers or of the output's range.",
 )
 @click.option("--constant-time", is_flag=True, help="Skip no work, so that the time does not depend on the input.")
+@click.option(
+    "--stride",
+    type=click.IntRange(min=0),
+    metavar="STEPS",
+    help="Add NAME_push, with a result after every so many readings; 0 leaves it out. By default as in training.",
+)
 @click.option("--ram-limit", metavar="BYTES", callback=_bytes, help="The most RAM to use, such as 6000 or 8K.")
 @click.option("--flash-limit", metavar="BYTES", callback=_bytes, help="The most flash to use.")
 @model_options
-@model_data_options
+@export_data_options
 @common.json_option
 def command(as_json: bool, **arguments: Any) -> None:
     """Quantise a model and write it as C."""
@@ -62,6 +68,8 @@ def command(as_json: bool, **arguments: Any) -> None:
             raise click.UsageError("Missing option '-o': the folder to write.")
         arguments["folder"] = arguments.pop("outputs")[0]
     exported = export_model(**arguments)
+    if exported.no_room_to_stream:
+        common.note(f"left out {exported.name}_push, as the model fits its limits only without it")
     for path in exported.kept:
         common.note(f"left {path} as it is, since it was changed after it was exported")
     if exported.quality and any(each.coarse_outputs for each in exported.quality.by_output):
@@ -79,7 +87,10 @@ def print_export(exported: Exported) -> None:
             ("layer", "kind", "error", "added"), rows, "Error by layer, against the spread of its values"
         )
         common.say()
-    code, stack = exported.flash - exported.constants, exported.ram - exported.workspace
+    stream = exported.stream
+    kept = exported.state + (stream.static_bytes if stream else 0)
+    memory = f"{exported.workspace:,} of workspace" + f", {kept:,} kept between calls" * bool(kept)
+    code, stack = exported.flash - exported.constants, exported.ram - exported.workspace - kept
     common.print_facts(
         {
             "wrote": f"{exported.source}, {exported.header}",
@@ -87,10 +98,12 @@ def print_export(exported: Exported) -> None:
             "precision": ", ".join((exported.precision, *exported.remedies)),
             "not int8": exported.precision_reason,
             "flash": f"about {exported.flash:,} B: {exported.constants:,} of constants, an estimated {code:,} of code",
-            "RAM": f"about {exported.ram:,} B: {exported.workspace:,} of workspace, an estimated {stack:,} of stack",
+            "RAM": f"about {exported.ram:,} B: {memory}, an estimated {stack:,} of stack",
             "buffers": f"{exported.input_bytes:,} B in and {exported.output_bytes:,} B out, held by the caller",
             "outputs": ", ".join(f"{low:.6g} to {high:.6g}" for low, high in exported.output_ranges) or None,
             "MACs": exported.macs,
+            "push": stream and f"a result every {stream.stride:,} readings, for {stream.macs:,} MACs",
+            "push alone": stream and f"about {stream.flash:,} B of flash and {stream.ram:,} B of RAM",
             **{
                 title if quality.output is None else f"{title} of {quality.output}": text
                 for quality in (exported.quality.by_output if exported.quality else ())

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from mcugen.backend.interface import Port, ports_of
+from mcugen.backend.interface import Port, Readings, Result, ports_of
 from mcugen.backend.plan.bounds import class_names_ram
 from mcugen.emit.environment import render
 from mcugen.errors import McugenError
@@ -21,6 +21,8 @@ SHOWN_VALUES = 16  # an example spells out a stored sample of up to so many valu
 AVR_RUNTIME = (212, 2_000)  # measured with Arduino's core for the Uno
 OTHER_RUNTIME = (2_048, 16_384)  # an allowance: cores and C libraries differ
 PRINTING_FLOATS = (16, 1_600)
+QUEUEING = (24, 500)  # counters, the stack of the example's own functions, and their code
+QUEUE_BYTES, MOST_QUEUED, QUEUED_SAMPLES = 256, 8, 512  # of a sensor's steps; and of sound, 32 ms at 16 kHz
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Layout:
 
 
 _SKETCH = {"examples/{name}_example/{name}_example.ino": "sketch.ino"}
+_STREAMING = {"sketch.ino": "streaming_sketch.ino", "main.c": "streaming_main.c"}  # for a model with `push`
 LAYOUTS: dict[Format, Layout] = {
     "c": Layout("", {}),
     "arduino": Layout("src/", {"library.properties": "library.properties", **_SKETCH}),
@@ -57,9 +60,11 @@ class Example:
     outputs: tuple[Port, ...]
     classifies: bool
     names_class: bool  # not where the names are only 0, 1, 2...: on an AVR they would take RAM
+    stream: Readings | None  # with one, it pushes readings
+    result: Result
 
     @classmethod
-    def of(cls, model: Model, name: str = "") -> Self:
+    def of(cls, model: Model, name: str = "", stride: int = 0) -> Self:
         (inputs, outputs), feeds = ports_of(model.graph, name), []
         stored = split_rows(model.calibration.x[:1], model.graph.inputs) if model.calibration else None
         for at, (port, source) in enumerate(zip(inputs, model.sources, strict=True)):
@@ -68,26 +73,38 @@ class Example:
             feeds.append(Feed(port, converts, stored[at].astype(np.float32) if stored and shown else None))
         classifies = model.classifies and len(outputs) == 1
         names_class = classifies and any(label != str(index) for index, label in enumerate(model.classes))
-        return cls(tuple(feeds), outputs, classifies, names_class)
+        return cls(tuple(feeds), outputs, classifies, names_class, Readings.of(model, stride), Result.of(model, name))
+
+    @property
+    def queue_steps(self) -> int:
+        """A power of two."""
+        assert self.stream
+        fitting = min(max(QUEUE_BYTES // self.stream.value("", 1, "").bytes, 2), MOST_QUEUED)
+        return QUEUED_SAMPLES if self.stream.signal.is_sound else 1 << fitting.bit_length() - 1
 
     @property
     def array_bytes(self) -> int:
+        if self.stream:
+            printed = 0 if self.classifies else sum(4 * port.tensor.size for port in self.outputs)
+            return self.stream.value("", self.queue_steps + 1, "").bytes + self.result.value.bytes + printed
         inputs = sum(feed.port.tensor.bytes for feed in self.feeds)
         readings = sum(feed.sample.nbytes for feed in self.feeds if feed.converts and feed.sample is not None)
         results = sum(port.tensor.bytes + 4 * port.tensor.size * bool(port.tensor.quant) for port in self.outputs)
         return inputs + readings + (0 if self.classifies else results)
 
 
-def room_beside_example(layout: Layout, model: Model, board: Board) -> tuple[int, int]:
+def room_beside_example(layout: Layout, model: Model, board: Board, stride: int = 0) -> tuple[int, int]:
     """Bytes of RAM and of flash that the example leaves for the model."""
     memory = board.memory
     if not layout.templates:
         return memory.ram_bytes, memory.flash_bytes
-    example = Example.of(model)
+    example = Example.of(model, stride=stride)
     arrays = example.array_bytes
     runtime_ram, runtime_flash = AVR_RUNTIME if board.target.isa == "avr" else OTHER_RUNTIME
     if not example.classifies:
         runtime_ram, runtime_flash = runtime_ram + PRINTING_FLOATS[0], runtime_flash + PRINTING_FLOATS[1]
+    if example.stream:
+        runtime_ram, runtime_flash = runtime_ram + QUEUEING[0], runtime_flash + QUEUEING[1]
     if arrays + runtime_ram >= memory.ram_bytes:
         raise McugenError(
             f"the example's arrays take {arrays:,} B and its runtime {runtime_ram:,} B, but {board.name} has "
@@ -97,7 +114,8 @@ def room_beside_example(layout: Layout, model: Model, board: Board) -> tuple[int
     return memory.ram_bytes - runtime_ram - arrays + unused, max(memory.flash_bytes - runtime_flash, 1)
 
 
-def render_project(layout: Layout, model: Model, name: str) -> dict[str, str]:
+def render_project(layout: Layout, model: Model, name: str, stride: int = 0) -> dict[str, str]:
     """The manifests and the example, by path within the export's folder."""
-    context = {"name": name, "NAME": name.upper(), "model": model, "example": Example.of(model, name)}
-    return {path.format(name=name): render(f"projects/{file}.j2", **context) for path, file in layout.templates.items()}
+    context = {"name": name, "NAME": name.upper(), "model": model, "example": Example.of(model, name, stride)}
+    files = {path: _STREAMING.get(file, file) if stride else file for path, file in layout.templates.items()}
+    return {path.format(name=name): render(f"projects/{file}.j2", **context) for path, file in files.items()}

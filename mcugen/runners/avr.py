@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mcugen.backend.interface import Function, pack, unpack
+from mcugen.backend.interface import PUSHING, Function, pack, unpack
 from mcugen.emit.environment import render
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array
 from mcugen.runners import simavr
+from mcugen.runners.calls import Call
 from mcugen.runners.code import Code
-from mcugen.runners.runner import Footprint
+from mcugen.runners.runner import Footprint, PushProfile
 from mcugen.toolchain.compilers import DROP_UNUSED, build
 from mcugen.toolchain.elf import Image, Symbol, read_image
 from mcugen.toolchain.process import Command, complaint, run_tool
@@ -93,6 +94,17 @@ def measure_footprint(code: Code, sample: Array, flags: Sequence[str], chip: str
     return Footprint(run.flash, run.static_ram, run.stack - return_address)
 
 
+def measure_push(code: Code, calls: Sequence[Call], first: int, flags: Sequence[str], chip: str) -> PushProfile:
+    """Make calls of `push_block`, and count the cycles of those from `first` on."""
+    linked = [code.interface.functions[name] for name in PUSHING]
+    with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
+        program, image = _build(code, linked, chip, (*flags, *DROP_UNUSED), Path(folder), "avr_push")
+        replies, counts, _ = _count(code, program, linked[0].symbol, [call.arguments for call in calls], chip)
+    size = linked[0].result_bytes
+    by_call = [replies[start : start + size] for start in range(0, len(replies), size)]
+    return PushProfile(by_call, int(counts[first:, 1::2].sum()), image.flash, image.static_ram, int(counts[:, 0].max()))
+
+
 def _measure(code: Code, linked: list[Function], inputs: Array, flags: Sequence[str], chip: str | None) -> AvrRun:
     """A larger chip's addresses take more code and more stack, so the smallest is tried first."""
     plan = code.plan
@@ -106,21 +118,23 @@ def _measure(code: Code, linked: list[Function], inputs: Array, flags: Sequence[
     return run
 
 
-def _build(code: Code, linked: list[Function], chip: str, flags: Sequence[str], folder: Path) -> tuple[Path, Image]:
+def _build(
+    code: Code, linked: list[Function], chip: str, flags: Sequence[str], folder: Path, harness: str = "avr_measure"
+) -> tuple[Path, Image]:
     """The program that feeds the functions, and the functions linked alone."""
     compiler, main, interface = avr_compiler(chip), folder / "harness-main.c", code.interface
     model = build(compiler, [code.write(folder)], folder / "model.o", (*flags, "-c"))
     called = [function for function in interface.stack_users if function in linked]
     context = {"name": code.name, "interface": interface, "functions": called, "converts": len(called) > 1}
-    main.write_text(render("harness/avr_measure.c.j2", **context), encoding="utf-8")
+    main.write_text(render(f"harness/{harness}.c.j2", **context), encoding="utf-8")
     program = build(compiler, [model, main], folder / "program.elf", ("-Os", *DROP_UNUSED))
     kept = [f"-Wl,-e,{linked[0].symbol}", *(f"-Wl,-u,{function.symbol}" for function in linked)]
     return program, read_image(build(compiler, [model], folder / "alone.elf", (*flags, "-nostartfiles", *kept)))
 
 
-def _run(code: Code, program: Path, image: Image, entry: str, inputs: Array, chip: str) -> AvrRun:
-    """Measure each call of `entry`."""
-    found, plan, calc = read_image(program).functions, code.plan, code.interface.calc
+def _count(code: Code, program: Path, entry: str, inputs: Sequence[bytes], chip: str) -> tuple[bytes, Array, list[str]]:
+    """The replies; by call, its stack and each function's cycles without and with helpers; and their names."""
+    found, plan = read_image(program).functions, code.plan
     functions = {LIBGCC: Symbol(0, 0), entry: found[entry], **found}
     names = list(functions)
     stems = np.array([name.partition(".")[0] for name in names])
@@ -130,10 +144,18 @@ def _run(code: Code, program: Path, image: Image, entry: str, inputs: Array, chi
     np.savetxt(table, np.column_stack([spans, np.isin(stems, list(layers))]), "%d")
 
     timeout = 60 + len(inputs) * code.work / SLOWEST_MACS_PER_SECOND
-    replies, report = _meter(program, chip, b"".join(pack(calc.arguments, inputs)), timeout, table)
+    replies, report = _meter(program, chip, b"".join(inputs), timeout, table)
     counts = np.array(report.split(), np.int64).reshape(-1, 1 + 2 * len(names))
     if len(counts) != len(inputs):
         raise McugenError(f"in simavr, the program stopped after {len(counts)} of {len(inputs)} inputs")
+    return replies, counts, names
+
+
+def _run(code: Code, program: Path, image: Image, entry: str, inputs: Array, chip: str) -> AvrRun:
+    """Measure each call of `entry`."""
+    plan, calc = code.plan, code.interface.calc
+    replies, counts, names = _count(code, program, entry, pack(calc.arguments, inputs), chip)
+    stems = np.array([name.partition(".")[0] for name in names])
     stack, own, with_helpers = int(counts[:, 0].max()), counts[:, 1::2], counts[:, 2::2]
     by_layer = [with_helpers[:, stems == layer.function].sum(axis=1) for layer in plan.layers]
     return AvrRun(

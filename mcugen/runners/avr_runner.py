@@ -6,9 +6,10 @@ from pathlib import Path
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array
 from mcugen.runners import avr
+from mcugen.runners.calls import Call
 from mcugen.runners.code import Code
 from mcugen.runners.piped import PipedRunner
-from mcugen.runners.runner import HANG, Build, Emulator, Footprint, Profile
+from mcugen.runners.runner import HANG, Build, Emulator, Footprint, Profile, PushProfile
 from mcugen.toolchain import compilers
 from mcugen.toolchain.process import MissingToolError, ToolTimeoutError
 
@@ -41,6 +42,9 @@ class AvrRunner(PipedRunner, Emulator):
         cycles = run.layer_cycles.copy() if self.code.plan.layers else 0 * run.cycles[:, None]
         cycles[:, 0] += run.cycles - cycles.sum(axis=1)  # the calls between the layers
         return Profile(run.outputs, cycles, run.flash, run.static_ram, run.stack, run.image.functions, run.chip)
+
+    def profile_push(self, calls: Sequence[Call], first: int) -> PushProfile:
+        return avr.measure_push(self.code, calls, first, self.build.flags, self.chip)
 
     def footprint(self, sample: Array) -> Footprint:
         return avr.measure_footprint(self.code, sample, self.build.flags)

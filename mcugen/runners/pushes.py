@@ -8,7 +8,7 @@ import numpy as np
 from mcugen.backend.interface import Interface
 from mcugen.ir.numerics import Array
 from mcugen.ir.tensor import join_rows
-from mcugen.runners.calls import Call, Callee
+from mcugen.runners.calls import Call
 
 
 class Pushed(NamedTuple):
@@ -20,7 +20,7 @@ class Pushed(NamedTuple):
 
 
 def pushes(interface: Interface, readings: Array) -> list[Call]:
-    """In blocks, but for each reading that should give a result, which goes alone."""
+    """In blocks, but for each reading that should give a result, which goes alone: through `push`, if that is there."""
     assert interface.stream
     stream, block, single = interface.stream, interface.functions["push_block"], interface.functions.get("push")
     due = range(stream.signal.window, len(readings) + 1, stream.stride)
@@ -46,9 +46,3 @@ def read_pushed(interface: Interface, calls: Sequence[Call], replies: Sequence[b
     records = np.frombuffer(b"".join(reply[: layout.itemsize] for _, reply in new), layout)
     outputs = join_rows([np.array(records[port.name]) for port in interface.outputs]) if new else np.zeros((0, 0))
     return Pushed([end for end, _ in new], outputs, records["index"] if interface.result.has_index else None)
-
-
-def push_all(callee: Callee, readings: Array) -> Pushed:
-    """From start-up."""
-    calls = pushes(callee.interface, readings)
-    return read_pushed(callee.interface, calls, callee.run(calls), callee.has_words)

@@ -73,6 +73,17 @@ class Footprint:
         return self.static_ram + self.stack
 
 
+@dataclass(frozen=True, eq=False)
+class PushProfile:
+    """Measurements of a program that runs the model through `push` alone. Sizes are bytes."""
+
+    replies: list[bytes]
+    cycles: int  # of the calls that were measured, together
+    flash: int
+    static_ram: int
+    stack: int
+
+
 class Runner(ABC):
     """A `Callee` that builds the C itself. Runs may come from several threads, as each starts a program afresh."""
 
@@ -114,6 +125,10 @@ class Emulator(Runner):
     @abstractmethod
     def profile(self, inputs: Array) -> Profile:
         """Measure `calc`, with the caller's buffers aligned. Raises CodeFaultError."""
+
+    @abstractmethod
+    def profile_push(self, calls: Sequence[Call], first: int) -> PushProfile:
+        """Make calls of `push_block`, and measure those from `first` on. Raises CodeFaultError."""
 
     @abstractmethod
     def footprint(self, sample: Array) -> Footprint:

@@ -1,20 +1,32 @@
 """Runs the cross-compiled C in Unicorn: Cortex-M and RISC-V."""
 
 import io
+import itertools
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from mcugen.backend.interface import Function, Value, unpack
+from mcugen.backend.interface import PUSHING, Function, Value, unpack
 from mcugen.ir.numerics import Array
 from mcugen.runners import machine
 from mcugen.runners.calls import Call, CodeFaultError, calls_of
 from mcugen.runners.code import Code
 from mcugen.runners.cores import core_of
 from mcugen.runners.machine import Buffer, Machine
-from mcugen.runners.runner import HANG, RECORD, Build, Emulator, Footprint, Profile, Trace, once, read_trace
+from mcugen.runners.runner import (
+    HANG,
+    RECORD,
+    Build,
+    Emulator,
+    Footprint,
+    Profile,
+    PushProfile,
+    Trace,
+    once,
+    read_trace,
+)
 from mcugen.runners.watch import SLOWDOWN, PartialWatch, Watch
 from mcugen.targets.target import Target
 from mcugen.toolchain import compilers
@@ -164,6 +176,19 @@ class UnicornRunner(Emulator):
                 cycles[row, layer or 0] += count
         sizes = image.flash, image.static_ram, caller.watch.stack
         return Profile(outputs, cycles, *sizes, image.functions, self.core.name)
+
+    def profile_push(self, calls: Sequence[Call], first: int) -> PushProfile:
+        image = self._link("push", self.source, [self.interface.functions[name] for name in PUSHING])
+        caller, replies, cycles = Caller(self, image, calls), list[bytes](), 0
+        caller.seconds *= SLOWDOWN
+        results = iter(caller)
+        replies += itertools.islice(results, first)
+        watch = caller.watch = Watch(caller.machine)
+        caller.machine.emulator.ctl_flush_tb()  # so that the hooks see code that has run before
+        for reply in results:
+            replies.append(reply)
+            cycles += watch.cycles.total()
+        return PushProfile(replies, cycles, image.flash, image.static_ram, watch.stack)
 
     def footprint(self, sample: Array) -> Footprint:
         image, depths = self.plain(), []

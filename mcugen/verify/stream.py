@@ -1,6 +1,6 @@
 """Checks `push`: when its results come, and that each is what the model gives for the last window."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def compare_stream(code: Code, callee: Callee, inputs: Array, results: int) -> F
             ("", first, before, replies[: len(before)]),
             ("after a reset, ", second, after, replies[len(before) + 1 :]),
         ):
-            for what in _faults(code, callee, readings, read_pushed(callee.interface, calls, given, callee.has_words)):
+            if what := first_fault(code, callee, readings, calls, given):
                 findings.fail("push", lead + what)
                 return findings
     except CodeFaultError as fault:
@@ -74,3 +74,17 @@ def _faults(code: Code, callee: Callee, readings: Array, pushed: Pushed) -> Iter
         whole = results_of(callee, code.interface.calc, reference.inputs)
         if not np.array_equal(whole, pushed.outputs.reshape(whole.shape), equal_nan=True):
             yield f"does not round as {code.name}_calc does"
+
+
+def last_stride(code: Code, inputs: Array) -> tuple[Array, list[Call], int]:
+    """To measure: readings for two results, their calls of `push_block`, and how many of those the first takes."""
+    readings = readings_from(code, inputs, 2)
+    calls = pushes(code.interface.on_a_board, readings)
+    return readings, calls, len(pushes(code.interface.on_a_board, readings_from(code, inputs, 1)))
+
+
+def first_fault(
+    code: Code, callee: Callee, readings: Array, calls: Sequence[Call], replies: Sequence[bytes]
+) -> str | None:
+    """What is wrong with these replies to the calls for these readings."""
+    return next(_faults(code, callee, readings, read_pushed(callee.interface, calls, replies, callee.has_words)), None)

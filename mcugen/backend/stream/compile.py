@@ -23,10 +23,6 @@ MOST_CHAINS = 3  # that are compiled in vain, before the leanest
 COUNTER_BYTES = 4
 
 
-class NoRoomToStream(McugenError):
-    """The model fits its limits only without `push`."""
-
-
 def compile_model(model: Model, options: Options) -> Program:
     """With `options.stride`, the program has a stream, and its plan counts that too."""
     graph = model.graph
@@ -58,7 +54,7 @@ def compile_model(model: Model, options: Options) -> Program:
             if not flash_over:
                 break
     calc(options)  # says what is wrong, if the model does not fit even alone
-    raise NoRoomToStream(
+    raise McugenError(
         f"the model fits its limits only without push, which needs code and {_held_bytes(leanest):,} B more RAM "
         "to keep the window: raise the limits, or pass --stride 0"
     )

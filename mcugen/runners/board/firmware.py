@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcugen.backend.interface import Interface
+from mcugen.backend.interface import Interface, harness_bytes
 from mcugen.emit.firmware import render_firmware
 from mcugen.ir.numerics import Array
 from mcugen.runners.board.fit import check_cpu, check_fit
@@ -47,11 +47,11 @@ def build_firmware(export: Export, board: Board, folder: Path, self_test: Callab
     code = Code.of(export)
     code.write(folder / "export")
     builder = _Builder(export, board, folder, code.interface)
-    plan = export.plan
-    least_flash, least_ram = plan.constant_bytes, plan.workspace_bytes + plan.state_bytes + code.interface.port_bytes
+    plan, buffers = export.plan, sum(harness_bytes(export.model, export.options.stride))
+    least_flash, least_ram = plan.constant_bytes, plan.workspace_bytes + plan.state_bytes + buffers
     if least_flash > 2 * board.memory.flash_bytes or least_ram > 2 * board.memory.ram_bytes:
         check_fit(export, board, least_flash, least_ram, "at least ")  # avr-gcc cannot even compile such sizes
-    samples = self_test()
+    samples = self_test()[: None if "calc" in code.interface.on_a_board.functions else 0]
     for level in ("-O2", "-Os"):
         builder.compile_model(level)
         bare = builder.link(samples[:0], 0)
