@@ -7,7 +7,6 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from mcugen import limits
 from mcugen.api.calibration import calibration_for
 from mcugen.api.load import load_model
 from mcugen.backend import Options, compile_model
@@ -25,7 +24,7 @@ from mcugen.ir.graph import Graph
 from mcugen.ir.interpreter import dequantize
 from mcugen.ir.model import Model, Task
 from mcugen.ir.numerics import Array
-from mcugen.ir.signal import default_stride
+from mcugen.ir.signal import check_stride, default_stride
 from mcugen.ir.tensor import Shape
 from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.precision import Converted, Precision, convert_model
@@ -102,8 +101,6 @@ def export_model(
     """
     check_name(name)
     _check_arguments(precision, task, optimize, format, max_loss)
-    if stride is not None and not 0 <= stride <= limits.TENSOR_ELEMENTS:
-        raise UsageError(f"--stride is a number of readings from 0 to {limits.TENSOR_ELEMENTS:,}, not {stride}")
     if target is not None and board is not None:
         raise UsageError("--board sets the CPU: pass either --target or --board")
     chosen_board = None if board is None else find_board(board)
@@ -117,6 +114,7 @@ def export_model(
         features=features,
     )
     model = _with_task(model, task)
+    check_stride(model, stride or 0)
     quantizes = model.graph.precision == "float32" and precision != "float32"
     if stride and calibrate is not None and model.reading.window and not (data_options and data_options.stride):
         data_options = replace(data_options or DataOptions(), stride=stride)  # calibrate on the windows to come
@@ -128,7 +126,7 @@ def export_model(
         cpu, optimize, constant_time, ram_limit, flash_limit, chosen_board.flash if chosen_board else None
     )
     layout, folder = LAYOUTS[format], Path(folder)
-    usual = earlier.options.stride if earlier and earlier.options.stride else default_stride(stored)
+    usual = earlier.options.stride if earlier and earlier.options.stride and not features else default_stride(stored)
     options = replace(options, stride=usual if stride is None else stride)
     try:
         program = _compile(stored, options, converted.reason, chosen_board, layout)
@@ -144,9 +142,7 @@ def export_model(
     export = replace(export, layer_errors=converted.layer_errors, quality=converted.quality, max_loss=max_loss)
     if converted.layer_errors:
         export = replace(export, float_model=Model(calibration.model.graph, heads=model.heads))
-    elif (
-        earlier and earlier.float_model and not (outputs or features)
-    ):  # the integers are still those that it was judged against
+    elif earlier and earlier.float_model and not (outputs or features):  # it was judged against these very integers
         export = replace(export, float_model=earlier.float_model, quality=earlier.quality, max_loss=earlier.max_loss)
     changes = write_export(export, texts | render_project(layout, stored, name, options.stride))
     return replace(_summary(export, converted, changes), no_room_to_stream=stride is None and usual > options.stride)

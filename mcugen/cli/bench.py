@@ -25,9 +25,9 @@ def _time(result: Benchmark) -> str | None:
 def _push(result: Benchmark, unit: str) -> dict[str, str]:
     if not (push := result.push):
         return {}
-    pace = f", or {push.cycles_per_second:,} for each second of them" if push.cycles_per_second else ""
+    pace = f", or {push.cycles_per_second:,} for each second of readings" if push.cycles_per_second else ""
     return {
-        "push": f"{push.cycles:,} {unit} for each {push.stride:,} readings{pace}",
+        "push": f"{push.cycles:,} {unit} for each result, at a stride of {push.stride:,}{pace}",
         "push alone": f"{push.flash:,} B of flash and {push.ram:,} B of RAM",
     }
 

@@ -102,7 +102,7 @@ def print_export(exported: Exported) -> None:
             "buffers": f"{exported.input_bytes:,} B in and {exported.output_bytes:,} B out, held by the caller",
             "outputs": ", ".join(f"{low:.6g} to {high:.6g}" for low, high in exported.output_ranges) or None,
             "MACs": exported.macs,
-            "push": stream and f"a result every {stream.stride:,} readings, for {stream.macs:,} MACs",
+            "push": stream and f"{stream.macs:,} MACs for each result, at a stride of {stream.stride:,}",
             "push alone": stream and f"about {stream.flash:,} B of flash and {stream.ram:,} B of RAM",
             **{
                 title if quality.output is None else f"{title} of {quality.output}": text

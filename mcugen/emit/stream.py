@@ -20,6 +20,7 @@ class NamedSegment:
     stride: int
     head_start: int  # steps that count as there after a reset; NAME_count is the rest
     warm_up: int  # runs that give no result
+    phases: int  # sets of rings, which take turns
     driver: Driver
     scores: View
     outputs: tuple[str, ...]  # what its driver calls them
@@ -49,6 +50,7 @@ def named_segments(program: Program, interface: Interface, calc: Driver) -> list
                 stride=segment.stride,
                 head_start=segment.steps - segment.lead,
                 warm_up=segment.warm_up,
+                phases=segment.phases,
                 driver=Driver.of(own, ["input", *outputs]) if own else calc,
                 scores=(own or program).lowered.scores,
                 outputs=tuple(outputs),

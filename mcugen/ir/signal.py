@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+from mcugen import limits
 from mcugen.errors import UsageError
 from mcugen.ir.graph import Graph
 from mcugen.ir.model import Model
@@ -60,6 +61,15 @@ def _seen_shape(graph: Graph) -> Shape:
     first, *others = graph.readers[source.name] or [None]
     layout = first and not others and len(source.shape) == 1 and first.op.rearranges and graph.shapes[first.name]
     return layout or source.shape
+
+
+def check_stride(model: Model, stride: int) -> None:
+    if not 0 <= stride <= limits.TENSOR_ELEMENTS:
+        raise UsageError(f"--stride is a number of readings from 0 to {limits.TENSOR_ELEMENTS:,}, not {stride}")
+    if stride and model.graph.states and (only := model.reading.stride or stride) != stride:
+        raise UsageError(f"this model keeps state from call to call, so its --stride can only be {only}")
+    if stride:
+        Signal.of(model)
 
 
 def default_stride(model: Model) -> int:

@@ -17,7 +17,7 @@ from mcugen.backend.storage import UNSIGNED_OFFSET, InRing, Ring, Storage, View
 from mcugen.errors import McugenError
 from mcugen.ir.graph import Graph, Node, State
 from mcugen.ir.numerics import Array
-from mcugen.ir.op import Op
+from mcugen.ir.op import Op, Windowed
 from mcugen.ir.ops import Concat, Reshape
 from mcugen.ir.tensor import Layout, Shape, pick
 from mcugen.ir.window import SWAP_ROWS_AND_COLUMNS
@@ -132,7 +132,7 @@ def _ring(state: State, old: int, step: int) -> Ring:
     history = state.initial.ravel()[-old:]
     history = (history.astype(np.int16) + UNSIGNED_OFFSET).astype(np.uint8) if shifted else history
     values = np.roll(np.pad(history, (0, size - old), "edge"), step - old)
-    position = Storage(f"where the newest of {state.name} lie", "int32", 1, "state", values=np.zeros(1, np.int32))
+    position = Storage("that ring's position", "int32", 1, "state", values=np.zeros(1, np.int32))
     return Ring(Storage(state.name, values.dtype.name, size, "state", values=values), step, position)
 
 
@@ -192,7 +192,11 @@ def _read_oldest(stages: list[Stage], read: Stage, scores: Storage, cycles: Call
 
 def _in_place(stage: Stage, read: RingRead) -> Stage | None:
     source, *others = stage.inputs
-    if others or stage.outputs[1:] or not (stage.op.reach and source.is_whole and len(source.shape) == 3):
+    if (
+        others
+        or stage.outputs[1:]
+        or not (isinstance(stage.op, Windowed) and source.is_whole and len(source.shape) == 3)
+    ):
         return None
     if source.rows == 1 < source.width and stage.output.rows == 1:  # time runs along the columns
         ops = [node.op.permuted(SWAP_ROWS_AND_COLUMNS) for node in stage.nodes]

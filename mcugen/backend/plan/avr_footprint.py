@@ -30,6 +30,7 @@ RATES = {
     "moves": Rates(2.2, 30, 30),
     "pool": Rates(1, 70, 40),
     "resize": Rates(2.8, 30, 85),
+    "ring_read": Rates(1.3, 30, 30),
     "softmax": Rates(3.7, 20, 70),
     "spectrogram": Rates(3.2, 20, 140),
     "statistics": Rates(3, 20, 150),

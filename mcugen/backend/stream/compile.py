@@ -77,8 +77,7 @@ def _compiled(chain: Chain, calc: Program, options: Options, frugal: bool) -> tu
     programs, layers = [], {step.stage.nodes[0].name: step for step in calc.steps}
     for at, segment in enumerate(chain):
         if not segment.is_calc:
-            rings = segment.held_bytes - segment.graph.inputs[0].bytes  # which the program counts itself
-            ram = calc.options.ram_limit and calc.options.ram_limit + rings
+            ram = calc.options.ram_limit and calc.options.ram_limit + segment.ring_bytes  # it counts those itself
             origins = {node.name: segment.origins.get(node.name, node.name) for node in segment.graph.nodes}
             part = Part(f"push{at}_", origins, layers, frugal)
             programs.append(compile_graph(segment.graph, replace(options, ram_limit=ram, flash_limit=None), part=part))
@@ -89,7 +88,9 @@ def _joined(model: Model, calc: Program, stream: Stream) -> Program:
     """`calc`, with the bounds for a program that calls every function, and for one that only pushes."""
     own, plan = stream.programs, calc.plan
     buffers = sum(-(-segment.graph.inputs[0].bytes // ALIGNMENT) * ALIGNMENT for segment in stream.segments)
-    held = buffers + COUNTER_BYTES * (len(stream.segments) + 1) + sum(program.plan.state_bytes for program in own)
+    last = stream.segments[-1]
+    counters = len(stream.segments) + bool(last.warm_up) + (last.phases > 1)
+    held = buffers + COUNTER_BYTES * counters + (last.phases * own[-1].plan.state_bytes if own else 0)
     workspace = max(program.plan.workspace_bytes for program in own or [calc])
     if stream.shares_workspace:
         workspace = max(workspace, plan.workspace_bytes)
@@ -107,7 +108,6 @@ def _joined(model: Model, calc: Program, stream: Stream) -> Program:
 
     constants, code, stack = bounded([calc, *own])
     *flash, push_stack = bounded(own or [calc])
-    last = stream.segments[-1]
     runs = [last.stride if segment is not last else 1 for segment in stream.segments]
     facts = StreamPlan(
         stride=calc.options.stride,

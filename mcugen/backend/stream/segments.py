@@ -1,5 +1,6 @@
 """The ways to run a model on a stream. Each is a chain of one or two graphs, with a buffer of steps ahead of each."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,8 @@ from mcugen.ir.signal import Signal
 
 LEAST_HOP = 8  # steps between frames, from which on a first layer is run for each frame as it comes
 MOST_CUTS = 12  # depths of reuse that are compared
+MOST_PHASES = 8
+COUNTERS_BYTES = 16
 WORK_PER_ELEMENT = 8  # in multiply-accumulates
 FREE_RAM, RAM_EXPONENTS = 2048, {"speed": 1.5, "memory": 4}
 OWN_CODE = 1.25  # what layers of its own must gain over those of `calc`
@@ -26,16 +29,21 @@ class Segment:
     stride: int
     lead: int
     warm_up: int = 0  # runs that only fill its rings
+    phases: int = 1  # sets of rings, which take turns: each sees the window move on by `phases` strides
     origins: dict[str, str] = field(default_factory=dict)  # the layer that a node is a part of, if not itself
     is_calc: bool = False  # it is the whole model on the whole window, which needs no code of its own
 
     @property
     def held_bytes(self) -> int:
         """A bound on its buffer, its counters and its rings."""
+        return self.graph.inputs[0].bytes + COUNTERS_BYTES + self.phases * self.ring_bytes
+
+    @property
+    def ring_bytes(self) -> int:
+        """A bound for one phase. A ring is rounded up to whole strides, and has a position."""
         graph = self.graph
         joined = (graph.readers[state.name][0] for state in graph.states if not self.is_calc)
-        rings = sum(graph.tensors[node.name].bytes + graph.tensors[node.inputs[1]].bytes + 8 for node in joined)
-        return graph.inputs[0].bytes + 12 + rings
+        return sum(graph.tensors[node.name].bytes + graph.tensors[node.inputs[1]].bytes + 8 for node in joined)
 
     @property
     def work(self) -> int:
@@ -85,20 +93,30 @@ def _with_time_axis(graph: Graph, signal: Signal) -> tuple[Graph, int] | None:
 
 
 def _reusing(graph: Graph, source: Shift) -> Iterator[Segment]:
-    """For several depths: the layers up to there reuse their results, and the others get the whole window."""
-    found = list(shifts(graph, source).items())
-    ops = [graph.by_name[name].op for name, _ in found[1:]]
-    ends = [
-        at + 2 for at, op in enumerate(ops) if not (op.rearranges or any(o.pointwise for o in ops[at + 1 : at + 2]))
-    ]
-    for end in ends[:: -max(-(-len(ends) // MOST_CUTS), 1)]:
-        try:
-            made, origins = incremental(graph, dict(found[:end]))
-        except McugenError:  # a part would see nothing but padding, or the graph would be too large
-            continue
-        lead = (source.steps - 1) % source.by + 1
-        steps, warm_up = made.inputs[0].shape[source.axis], (source.steps - lead) // source.by
-        yield Segment(made, steps, source.by, lead, warm_up, origins)
+    """For several depths: the layers up to there reuse their results, and the others get the whole window.
+
+    Where a layer's stride does not divide the window's, it can reuse only the results of every so many windows.
+    """
+    lead, known = (source.steps - 1) % source.by + 1, set[str]()
+    for phases in range(1, MOST_PHASES + 1):
+        found = list(shifts(graph, replace(source, by=source.by * phases)).items())
+        ends = [end for end in _depths(graph, [name for name, _ in found]) if found[end - 1][0] not in known]
+        known.update(name for name, _ in found)
+        for end in ends[:: -max(-(-len(ends) // MOST_CUTS), 1)]:
+            try:
+                made, origins = incremental(graph, dict(found[:end]))
+            except McugenError:  # a part would see nothing but padding, or the graph would be too large
+                continue
+            steps, warm_up = made.inputs[0].shape[source.axis], (source.steps - lead) // source.by
+            yield Segment(made, steps, source.by, lead, warm_up, phases, origins)
+
+
+def _depths(graph: Graph, names: list[str]) -> Iterator[int]:
+    """How many of the input and the tensors after it may be taken, without parting a layer from its activation."""
+    ops = [graph.by_name[name].op for name in names[1:]]
+    for depth, (op, following) in enumerate(itertools.zip_longest(ops, ops[1:]), 2):
+        if not (op.rearranges or (following and following.pointwise)):
+            yield depth
 
 
 def _framed(graph: Graph, source: Shift) -> tuple[Segment, Graph, Shift] | None:
