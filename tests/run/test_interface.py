@@ -101,7 +101,12 @@ def edited(code, old, new):
         (r"if \(!was_reset\) nerve_reset\(\);", "", "calc", "gives"),
         (r"nerve_reset_r\(&static_state\);", r"if (!was_reset) \g<0>", "reset", "first state"),
         (r"(void nerve_calc_r\([^{]*\{)", r"\1 if (state != &static_state) state = ready_state();", "calc_r", "gives"),
-        (r"(void nerve_reset_r\([^{]*\{)", r"\1 if (state != &static_state) return;", "calc_r", "gives"),
+        (
+            r"(void nerve_reset_r\([^{]*\{)",
+            r"\1 if (state != &static_state) { *state = (nerve_state_t){{0}}; return; }",
+            "calc_r",
+            "gives",
+        ),
         (r"finish_call\([^;]*;(\s*return best)", r"(void)output;\1", "classify", "advance the state"),
         (
             r"(void nerve_reset_r\([^{]*\{)",
