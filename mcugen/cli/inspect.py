@@ -51,7 +51,8 @@ def _print_refusal(refusal: Refused, as_json: bool) -> None:
     if as_json:
         common.print_json({"refusal": str(refusal), "layers": refusal.layers})
         return
-    rows = [(each.name, each.kind, shape_text(each.shape), each.cause) for each in refusal.layers]
+    layers = (each for each in refusal.layers if each.cause or each.kind != "Constant")
+    rows = [(each.name, each.kind, shape_text(each.shape), each.cause) for each in layers]
     common.print_table(("layer", "kind", "result", "blocks the export"), rows)
     common.say()
 

@@ -38,6 +38,7 @@ class ShortMaker(Maker):
 def function(make, kind):
     source = make.tensor((1, 8192), make.scale(0.01, 0.5))
     scale = 1 / 128 if kind in ("TANH", "LOGISTIC") else 256 * source.scale * make.scale(0.1, 4)
+    scale = source.scale**-0.5 * make.scale(0.001, 0.02) if kind == "RSQRT" else scale
     options = ("LeakyReluOptions", {"Alpha": make.number(-5, 15) / 10}) if kind == "LEAKY_RELU" else ()
     return [
         Operator(kind, [source], make.like(source) if kind == "RELU6" else make.tensor(source.shape, scale), *options)
@@ -60,7 +61,7 @@ def softmax(make, kind):
     return [Operator(kind, [source], result, "SoftmaxOptions", {"Beta": [1.0, 1.0, 0.3, 2.5][make.number(0, 3)]})]
 
 
-SHORT = MAKERS | dict.fromkeys(("TANH", "LOGISTIC", "LEAKY_RELU", "RELU", "RELU6"), function)
+SHORT = MAKERS | dict.fromkeys(("TANH", "LOGISTIC", "LEAKY_RELU", "RELU", "RELU6", "ABS", "RSQRT"), function)
 SHORT |= {"QUANTIZE": quantize, "SOFTMAX": softmax}
 ABSENT = "HARD_SWISH", "LOG_SOFTMAX"  # from TFLite Micro, as is REDUCE_MAX, which needs no rounding
 
@@ -74,7 +75,7 @@ def cases(kind, rounds):
         inputs = make.values((8, *graph.input_shape), graph.inputs[0].dtype)
         if inputs.size == 1 << 16:
             inputs.flat = np.arange(inputs.size).astype(inputs.dtype)
-        yield seed, content, graph, inputs
+        yield seed, content, graph, inputs & 32767 if kind == "RSQRT" else inputs
 
 
 @pytest.mark.parametrize("kind", [kind for kind in SHORT if kind not in (*ABSENT, "REDUCE_MAX")])
@@ -84,7 +85,7 @@ def test_int16_gives_tflite_micros_bytes(kind):
         np.testing.assert_array_equal(ours.ravel(), theirs.ravel(), f"seed {seed}", strict=True)
 
 
-@pytest.mark.parametrize("kind", ["ADD", "SUB", "CONV_2D", "TANH", "LOGISTIC", "LEAKY_RELU", "QUANTIZE", "SOFTMAX"])
+@pytest.mark.parametrize("kind", ["SUB", "CONV_2D", "RSQRT", "TANH", "LOGISTIC", "LEAKY_RELU", "QUANTIZE", "SOFTMAX"])
 def test_the_c_gives_them_too(kind):
     for _, _, graph, inputs in cases(kind, ROUNDS // 13):
         assert_exact(graph, on=("host",), inputs=inputs, trace=False)

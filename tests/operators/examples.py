@@ -99,6 +99,7 @@ EXAMPLES = {
     "short_activation": [
         _on_int16(ops.ShortActivation("tanh"), Quant("int16", 2**-15, 0)),
         _on_int16(ops.ShortActivation("leaky_relu", -0.3), Quant("int8", 0.02, -100)),
+        _on_int16(ops.ShortActivation("rsqrt"), Quant("int16", 0.001, 0)),
     ],
     "resize": [lambda b: b.resize(2 * b.shape()[0], 2 * b.shape()[1]), lambda b: b.resize(b.shape()[0], 7)],
     "rnn": [lambda b: b.recurrent("rnn", 7, activation=RELU)],

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.backend.floats import EXP, LOG
-from mcugen.backend.kernels.short import softmax_step
+from mcugen.backend.kernels.short_softmax import softmax_step
 from mcugen.backend.step import Helper, Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.ops import Softmax, fixed_point

@@ -12,16 +12,17 @@ from mcugen.importers.builder import Computed, Fixed, Operand
 from mcugen.importers.tflite import micro
 from mcugen.importers.tflite.operators import Call
 from mcugen.ir.numerics import Array, Quant, Rescale, round_away
-from mcugen.ir.ops import Activation, ArgMax, Dense, L2Normalize, Least, SquaredDifference, Sum, fixed_point
+from mcugen.ir.ops import Activation, ArgMax, Dense, L2Normalize, Least, ShortActivation, SquaredDifference, Sum
 from mcugen.ir.ops.activation import Function, table_inputs
+from mcugen.ir.ops.short_activation import reciprocal_roots
 
-ROOT_BITS = 20  # of the fraction, in TFLite Micro's reciprocal root
 FUNCTIONS: dict[str, Function] = {
     "ABS": "abs", "EXP": "exp", "NEG": "negate", "RSQRT": "rsqrt", "SQRT": "sqrt", "SQUARE": "square",
 }  # fmt: skip
 REAL_OPERANDS: dict[str, int | None] = {"ADD_N": None, "BATCH_MATMUL": 2, "POW": 2, "SQUARED_DIFFERENCE": 2}
 GIVE_INDICES = {"ARG_MAX", "ARG_MIN"}
-TAKE_INT16 = {*GIVE_INDICES, "BATCH_MATMUL", "GELU", "PRELU", "REDUCE_MIN", "SQUARED_DIFFERENCE", "SUM"}
+TAKE_INT16 = {*GIVE_INDICES, "ABS", "RSQRT", "BATCH_MATMUL", "GELU", "PRELU", "REDUCE_MIN", "SQUARED_DIFFERENCE", "SUM"}
+SHORT_FORMS = {"abs": ShortActivation("leaky_relu", -1.0), "rsqrt": ShortActivation("rsqrt")}
 
 
 def _steps(op: Activation, source: Quant, result: Quant) -> Array | None:
@@ -34,15 +35,14 @@ def _steps(op: Activation, source: Quant, result: Quant) -> Array | None:
         power = np.exp(np.minimum(real, 0), dtype=np.float64).astype(np.float32)
         return round_away(np.where(real < 0, power - 1, real) * (1 / np.float32(result.scale)))
     if op.function == "rsqrt":
-        root, right = fixed_point.reciprocal_root(np.maximum(steps, 1))
-        roots = fixed_point.multiply(root, 1 << (ROOT_BITS - right))
-        rescale = Rescale.of(2.0**-ROOT_BITS / (source.scale**0.5 * result.scale), "twice")
-        return np.where(steps > 0, rescale.apply(roots[None])[0], 256)
+        return reciprocal_roots(steps, source, result)
     return None
 
 
 def _function(op: Activation, call: Call) -> Computed:
-    if call.quants:
+    if call.quants and call.quants[0].dtype == "int16" and op.function in SHORT_FORMS:
+        op = SHORT_FORMS[op.function]
+    elif call.quants:
         source, result = call.quants
         steps = _steps(op, source, result) if source.dtype == "int8" else None
         op = (

@@ -28,7 +28,7 @@ def _between_knots(thirds: Array, bits: int) -> Array:
 
 
 def tanh_of_thirds(thirds: Array) -> Array:
-    return (_between_knots(thirds, 8) + (1 << 7)) >> 8
+    return np.asarray((_between_knots(thirds, 8) + (1 << 7)) >> 8)
 
 
 def sigmoid_of_thirds(thirds: Array) -> Array:

@@ -9,13 +9,25 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant, Rescale
 from mcugen.ir.op import Op
-from mcugen.ir.ops import logistic
+from mcugen.ir.ops import fixed_point, logistic
 from mcugen.ir.ops.activation import Activation
 from mcugen.ir.tensor import Axes, Tensor
 from mcugen.ir.window import ONE_TAP, Window
 
 STRAIGHT, CURVED = ("identity", "leaky_relu"), ("tanh", "sigmoid")
 NEAR_POWER = 1e-3  # octaves; a scale so near a power of two counts as that
+ROOT_BITS = 20  # of the fraction, in a reciprocal root
+
+
+def root_rescale(source: Quant, result: Quant) -> Rescale:
+    return Rescale.of(2.0**-ROOT_BITS / (source.scale**0.5 * result.scale), "twice")
+
+
+def reciprocal_roots(steps: Array, source: Quant, result: Quant) -> Array:
+    """In the result's steps, of a row of the input's. From 0 down, they are past any result."""
+    root, right = fixed_point.reciprocal_root(np.maximum(steps, 1))
+    roots = fixed_point.multiply(root, 1 << (ROOT_BITS - right))
+    return np.where(steps > 0, root_rescale(source, result).apply(roots[None])[0], 1 << 16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +57,8 @@ class ShortActivation(Activation):
             above, below = self.rescales(quants[0], result)
             lower = below.apply(-steps if self.function == "leaky_relu" and self.slope < 0 else steps)
             found = np.where(steps < 0, lower, above.apply(steps)) + result.zero_point
+        elif self.function == "rsqrt":
+            found = reciprocal_roots(steps[0], quants[0], result) + result.zero_point
         else:
             factor, shift = self.to_thirds(quants[0])
             thirds = (steps * factor + (1 << shift >> 1)) >> shift
@@ -56,6 +70,9 @@ class ShortActivation(Activation):
             raise McugenError("it takes int16, and a finite slope")
         if self.function in STRAIGHT:
             self.rescales(quants[0], result)
+            return
+        if self.function == "rsqrt":
+            root_rescale(quants[0], result)
             return
         if self.function not in CURVED:
             raise McugenError(f"{self.function} has no form for int16")
