@@ -12,7 +12,7 @@ from mcugen.backend.lower.fuse import Stage
 from mcugen.backend.lower.prune import prune
 from mcugen.backend.lower.rings import lower_with_rings
 from mcugen.backend.lower.stages import Lowered, lower
-from mcugen.backend.lower.time_as_rows import with_time_as_rows
+from mcugen.backend.lower.time_as_rows import with_time_as_columns, with_time_as_rows
 from mcugen.backend.lower.trim import trim
 from mcugen.backend.lower.zeros import live_shares
 from mcugen.backend.manifest import Buffer, Layer, Plan
@@ -159,7 +159,9 @@ def _forms(pruned: Graph, options: Options, inputs: Array | None, part: Part | N
     def cycles(stage: Stage) -> float:
         return min((step.cycles for step in offers(Job(0, stage, options))), default=math.inf)
 
-    graphs = filter(None, (pruned, with_time_as_rows(pruned) if saves_ram else None))
+    columns = with_time_as_columns(pruned)
+    rows = pruned if columns else with_time_as_rows(pruned)
+    graphs = filter(None, (columns or pruned, rows if saves_ram else None))
     lowered = [lower_with_rings(graph, lambda rest: lower(rest, abilities), cycles) for graph in graphs]
     shares = live_shares(pruned, lowered[0].stages, inputs)
     live = {stage.nodes[0].name: share for stage, share in zip(lowered[0].stages, shares, strict=True)}

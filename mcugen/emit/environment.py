@@ -66,11 +66,16 @@ def c_call(head: str, arguments: Iterable[object]) -> str:
 
 
 def assembly(text: str) -> str:
-    """A function body that is one asm statement of these lines. What follows an @ becomes a C comment."""
+    """A function body that is one asm statement of these lines. What follows an @ becomes a C comment.
+
+    A first word in capitals is a C macro, which is given the rest of the line.
+    """
     lines = []
     for line in filter(None, map(str.strip, text.splitlines())):
         code, _, comment = (part.strip() for part in line.partition("@"))
+        macro, _, code = code.partition(" ") if re.match(r"[A-Z_]+ ", code) else ("", "", code)
         quoted = f'"{code if code.endswith(":") else "  " + code}\\n"' if code else ""
+        quoted = f"{macro}({quoted})" if macro else quoted
         lines.append(" " * 8 + " ".join(filter(None, [quoted, comment and f"/* {comment} */"])))
     return "{\n    __asm__(\n" + "\n".join(lines) + ");\n}\n"
 

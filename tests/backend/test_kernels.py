@@ -44,11 +44,24 @@ def unpooled(net):
     )
 
 
+def along_time(net):
+    net.conv(8, (1, 5), **RELU).max_pool((1, 2)).conv(19, (1, 3), padding="same", **EXTREME).conv(4, (1, 1), **RELU)
+    return net.conv(6, (1, 2), (1, 2), rescale="short").conv(1, (1, 4), padding="same").max_pool((1, 2))
+
+
+def tiny(net):
+    for outputs, numbers in [(12, RELU), (16, RELU), (2, EXTREME), (6, RELU), (37, RELU), (1, EXTREME)]:
+        net.dense(outputs, **numbers)
+    return net
+
+
 CASES = {
     "sparse": [((21,), dense_chain), ((9, 8, 3), windows), ((6, 7, 2), low_bits)],
     "pairs": [((21,), dense_chain), ((9, 8, 3), windows)],
     "depthwise": [((7, 13, 5), one_channel_each)],
     "planes": [((17, 22, 1), pooled)],
+    "triples": [((17, 22, 1), pooled), ((1, 45, 3), along_time)],
+    "vector": [((21,), dense_chain), ((1,), tiny)],
 }
 TABLE = {kernel.name: kernel for kernel in kernels.KERNELS}
 
@@ -92,6 +105,26 @@ def test_patches_of_odd_depth(monkeypatch, end):
     assert set(kernels_of(code)) == {"pairs"}
 
 
+@pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m3", "cortex-m4"])
+@pytest.mark.parametrize("end", [0, -1])
+def test_tiny_layers_with_one_rescale(monkeypatch, cpu, end):
+    prefer(monkeypatch, "vector", lambda steps: sorted(steps, key=lambda step: (step.skips, step.kernel))[end:][:1])
+    graph = tiny(Builder((3,), seed=2)).graph()
+    for rescale in (node.op.rescale for node in graph.nodes if node.op.kind == "dense"):
+        rescale.multiplier[:], rescale.shift[:] = rescale.multiplier[0], rescale.shift[0]
+    code = assert_exact(graph, cpu, trace=False)
+    assert b"each filter's rescale" not in code.files["nerve.c"]
+    assert code.plan.skips == bool(end)
+
+
+@pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m3", "rv32imc"])
+def test_a_flattened_map_is_never_kept_whole(cpu):
+    graph = Builder((40, 21, 1), seed=2).conv(7, **RELU).dense(5, **EXTREME).graph()
+    code = assert_exact(graph, cpu, "memory")
+    assert kernels_of(code)[1] == "running"
+    assert code.plan.workspace_bytes < 38 * 19 * 7 / 4
+
+
 @pytest.mark.parametrize("cpu", cpus_of("sparse"))
 def test_lists_in_pieces_and_sums_in_batches(monkeypatch, cpu):
     prefer(monkeypatch, "sparse", lambda steps: sorted(steps, key=lambda step: step.scratch_bytes)[:1])
@@ -112,7 +145,18 @@ def test_sums_past_a_packed_field_fall_back(cpu, sign):
 
 
 def test_every_kernel_in_the_table_has_a_test():
-    elsewhere = {"direct", "pool", "elementwise", "binary", "moves", "softmax", "avr", "sliding", "conversion"}
+    elsewhere = {
+        "running",
+        "direct",
+        "pool",
+        "elementwise",
+        "binary",
+        "moves",
+        "softmax",
+        "avr",
+        "sliding",
+        "conversion",
+    }
     assert set(TABLE) <= set(CASES) | elsewhere
 
 

@@ -20,10 +20,13 @@ from mcugen.backend.kernels import (
     reduce,
     resize,
     ring_read,
+    running,
     short,
     sliding,
     softmax,
     sparse,
+    triples,
+    vector,
 )
 from mcugen.backend.lower.stages import Abilities
 from mcugen.backend.step import Job, Kernel, Step
@@ -39,6 +42,9 @@ KERNELS: list[Kernel] = [
     sparse.KERNEL,
     pairs.KERNEL,
     planes.KERNEL,
+    triples.KERNEL,
+    vector.KERNEL,
+    running.KERNEL,
     depthwise.KERNEL,
     sliding.KERNEL,
     pooling.KERNEL,

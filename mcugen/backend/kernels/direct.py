@@ -1,7 +1,7 @@
 """Any dense layer or convolution, in any precision, straight from the input with no scratch: the fallback."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from mcugen.backend.storage import Storage, narrowest
 from mcugen.ir.ops import Linear
 from mcugen.targets.cost import Work
 
-WEIGHT = Work(load=1, load_run=0.3, spill=0.8)
+WEIGHT = Work(load=1, load_run=0.3, spill=0.1)
 INPUT = Work(load=1, load_run=1, spill=1, alu=3, branch=1)  # with the loop around it
 RUN = 4 * INPUT  # starting that loop
 WIDE_SLOWDOWN = 2.5  # of a product that goes into a 64-bit sum
@@ -54,13 +54,15 @@ def _step(job: Job, filters: Filters, epilogue: Epilogue, tile: int, bits: int, 
     bias = padded(narrowest(filters.bias) if filters.rescale else filters.bias.astype(np.float32), tile)
     sum_type = "int64" if filters.is_wide else "int32" if filters.rescale else "float32"
     roomy = job.target.isa != "avr" and (sum_type != "int32" or job.target.code.density > 1)
+    code_bytes = 170 + 20 * tile + 70 * (filters.window.area > 1) + 70 * (filters.pool.area > 1) + 150 * roomy
+    cost = filters.cost(work, code_bytes, weights, filters.placements)
     return Step(
         job,
         "direct",
         f"direct {tile}" + f", {bits}-bit" * (bits < 8),
         Direct(filters, tile, bits, sum_type, job.constant("weights", weights), job.constant("bias", bias), epilogue),
-        filters.cost(work, 12 + 8 * tile, weights, filters.placements),
-        code_bytes=170 + 20 * tile + 70 * (filters.window.area > 1) + 70 * (filters.pool.area > 1) + 150 * roomy,
+        replace(cost, load_bytes=weights.itemsize),
+        code_bytes,
         stack=110 + 100 * roomy,
         reach=filters.reach,
     )

@@ -86,6 +86,12 @@ class Filters:
         return self.pixels * self.pool.area
 
     @property
+    def reads_whole_input(self) -> bool:
+        """Whether it is a dense layer in effect: one placement, on all of the input in order."""
+        window = self.window
+        return self.length == self.source.size and window.span == window.size and not any(window.padding)
+
+    @property
     def on_bytes(self) -> bool:
         return self.source.storage.itemsize == self.result.storage.itemsize == 1
 

@@ -64,8 +64,9 @@ class _Lowering:
         updates = [self._apart_from_states(state.update) for state in graph.states]
         for state, update, view in zip(graph.states, updates, edges[1], strict=True):
             self._store(state.update, update, view)
-        for view in (view for stage in self.stages for view in stage.inputs):
-            if not view.is_whole or view.row_size != view.storage.row_size:
+        for view, count in ((view, len(stage.inputs)) for stage in self.stages for view in stage.inputs):
+            is_flattened = len(view.shape) == count == 1  # its reader may still take it by the storage's rows
+            if not view.is_whole or not (is_flattened or view.row_size == view.storage.row_size):
                 view.storage.row_size = 0
         inputs, states, outputs = ([view.storage for view in views] for views in (*edges, self.outputs))
         return Lowered(self.stages, inputs, outputs, states, self.views[self.scores])

@@ -1,4 +1,4 @@
-"""Makes each step in time of a 1-D model a row, which a ring can hold. Values keep their order."""
+"""Lays a 1-D model's time along rows, which a ring can hold, or along columns, which tiles take several at a time."""
 
 from dataclasses import replace
 
@@ -10,13 +10,23 @@ from mcugen.ir.window import SWAP_ROWS_AND_COLUMNS
 
 
 def with_time_as_rows(graph: Graph) -> Graph | None:
-    """The graph with the first two axes of its maps swapped, if all of them are one row high.
+    return _with_axes_swapped(graph) if _long_axes(graph) == {1} else None
+
+
+def with_time_as_columns(graph: Graph) -> Graph | None:
+    """None for a model with states, whose rings hold rows."""
+    return _with_axes_swapped(graph) if _long_axes(graph) == {0} and not graph.states else None
+
+
+def _long_axes(graph: Graph) -> set[int]:
+    return {axis for shape in graph.shapes.values() if len(shape) == 3 for axis in (0, 1) if shape[axis] > 1}
+
+
+def _with_axes_swapped(graph: Graph) -> Graph:
+    """The first two axes of each map, one of which has size 1, so values keep their order.
 
     An operator that cannot say what it becomes gets its maps as they were, through reshapes, which cost nothing.
     """
-    maps = [shape for shape in graph.shapes.values() if len(shape) == 3]
-    if not any(shape[1] > 1 for shape in maps) or any(shape[0] > 1 for shape in maps):
-        return None
     names, nodes = Names(graph.tensors), list[Node]()
     shapes = {name: _swapped(shape) for name, shape in graph.shapes.items()}
 

@@ -2,20 +2,33 @@
 
 import numpy as np
 
-from mcugen.ir.graph import Graph
-from mcugen.ir.ops import Activation, Clip, Linear, Reshape
+from mcugen.ir.graph import Graph, Node
+from mcugen.ir.ops import Activation, Clip, Conv, Linear, Reshape
 
 # Bytes of code for each kind of operator that a graph uses, and for each call.
 CODE_BYTES = {"conv": 5500, "dense": 1200, "softmax": 1000, "add": 1000, "average_pool": 500, "max_pool": 300}
-CALL_BYTES = 100
+CALL_BYTES, STACK_BYTES = 100, 160
 
 
 def plain_ram(graph: Graph) -> int:
-    """The most that a layer's inputs and result take, but for the caller's buffers and activations done in place."""
+    """The most that a layer's inputs, result and patches take, and the stack. The caller's buffers do not count, and
+    activations are done in place."""
     layers = (node for node in graph.nodes if not isinstance(node.op, Activation | Clip | Reshape))
     callers = {tensor.name for tensor in (*graph.inputs, *graph.output_tensors)}
-    sizes = (sum(map(graph.size, {node.name, *node.inputs} - callers)) for node in layers)
-    return max(sizes, default=0) * np.dtype(graph.precision).itemsize
+    for node in graph.nodes:
+        if isinstance(node.op, Reshape) and node.inputs[0] in callers:
+            callers.add(node.name)
+    itemsize = np.dtype(graph.precision).itemsize
+    sizes = (sum(map(graph.size, {node.name, *node.inputs} - callers)) * itemsize + _patches(node) for node in layers)
+    return max(sizes, default=0) + STACK_BYTES
+
+
+def _patches(node: Node) -> int:
+    """Widened to 16 bits: two windows of a convolution, or one of a depthwise one that has no kernel of its own."""
+    op = node.op
+    if not isinstance(op, Conv) or op.window.area == 1:
+        return 0
+    return 4 * op.weight[0].size if op.groups == 1 else 2 * op.weight.size * (op.window.size != (3, 3))
 
 
 def plain_flash(graph: Graph) -> int:

@@ -74,7 +74,7 @@ def least_cycles(candidates: list[list[Step]]) -> float:
 class Selector:
     def __init__(self, candidates: list[list[Step]], scores: Storage, goal: Goal, options: Options) -> None:
         self.scores, self.goal, self.options = scores, goal, options
-        leanest = [min(steps, key=lambda step: (step.reach is None, step.scratch_bytes)) for steps in candidates]
+        leanest = [min(steps, key=_leanness) for steps in candidates]
         floor = max(pipeline.bytes for pipeline in Scheduler(leanest, scores, frugal=True).pipelines())
         self.offers = [[Offer(step, _ram(step, floor), flash_bytes([step])) for step in steps] for steps in candidates]
         self.cycles_per_byte = least_cycles(candidates) / flash_bytes(leanest)
@@ -111,6 +111,10 @@ class Selector:
         flash_limit = self.options.flash_limit or math.inf
         flash = {choice: flash_bytes([offer.step for offer in choice]) for choice in choices}
         return [choice for choice in choices if flash[choice] <= flash_limit] or [min(choices, key=flash.__getitem__)]
+
+
+def _leanness(step: Step) -> tuple[bool, bool, int]:
+    return step.reach is None, not step.reduces, step.scratch_bytes
 
 
 def _cheapest(stages: list[list[Offer]], cycles_per_byte: float) -> tuple[Offer, ...]:
