@@ -171,8 +171,11 @@ class Builder:
             frame = [next(axes) if size > 1 else None for size in stored]
         for axis in including:
             if axis not in frame:
-                spare = [place for place, held in enumerate(frame) if held is None] or [len(frame)]
-                frame[spare[-1] : spare[-1] + 1] = [axis]
+                if spare := [place for place, held in enumerate(frame) if held is None]:
+                    frame[spare[-1]] = axis
+                else:  # in the file's order, if the others are
+                    is_plain = list(value.order) == sorted(value.order)
+                    frame.insert(sum((held or 0) < axis for held in frame) if is_plain else len(frame), axis)
         return frame
 
     def stored(self, value: Computed, frame: Frame, shape: Shape | None = None) -> str:

@@ -107,7 +107,7 @@ def steps(job: Job, name: str, parts: list[Part], reach: RowReach | None, fill: 
     for form in dict.fromkeys([small, fast] if job.target.has("words") else [small]):
         moves = [each for part in form for each in part.moves]
         code = 10 + sum(24 * bool(part.rows) + 20 * bool(part.phases) for part in form)
-        code += sum(4 + 8 * len(m.copies) + sum(14 + 22 * bool(axis.lookup) for axis in m.axes) for m in moves)
+        code += sum(_code_bytes(each, result.storage.itemsize) for each in moves)
         has_words = any(each.words for each in moves)
         yield Step(
             job,
@@ -161,6 +161,10 @@ def _grouped(whole: Move, count: int) -> list[Move]:
         axes=(*outer, *[replace(inner, size=left)] * (left > 1)),
     )
     return [replace(whole, axes=(*outer, *loop), copies=copies), *[rest] * (left > 0)]
+
+
+def _code_bytes(each: Move, itemsize: int) -> int:
+    return len(each.copies) * (8 if each.words else 6 + itemsize) + sum(14 + 24 * bool(a.lookup) for a in each.axes)
 
 
 def _work(part: Part, flips: tuple[bool, ...]) -> Work:
