@@ -18,13 +18,13 @@ from mcugen.ir.tensor import shape_text
 Labels = list[str]  # one for each axis
 
 
-def _reshaped(builder: Builder, tensor: Operand, shape: Sequence[int]) -> Operand:
+def reshaped(builder: Builder, tensor: Operand, shape: Sequence[int]) -> Operand:
     if isinstance(tensor, Computed):
         return builder.reshape(tensor, shape)
     return replace(tensor, values=tensor.values.reshape(shape), step=None)
 
 
-def _transposed(builder: Builder, tensor: Operand, axes: Sequence[int]) -> Operand:
+def transposed(builder: Builder, tensor: Operand, axes: Sequence[int]) -> Operand:
     if isinstance(tensor, Computed):
         return builder.transpose(tensor, axes)
     return replace(tensor, values=tensor.values.transpose(axes), step=None)
@@ -32,7 +32,7 @@ def _transposed(builder: Builder, tensor: Operand, axes: Sequence[int]) -> Opera
 
 def flipped(builder: Builder, tensor: Operand) -> Operand:
     """With rows for columns."""
-    return _transposed(builder, tensor, (*range(len(tensor.shape) - 2), -1, -2))
+    return transposed(builder, tensor, (*range(len(tensor.shape) - 2), -1, -2))
 
 
 def matmul(builder: Builder, first: Operand, second: Operand, factor: Rescale | None = None) -> Computed:
@@ -40,7 +40,7 @@ def matmul(builder: Builder, first: Operand, second: Operand, factor: Rescale | 
     shapes = builder.batch_shape(first), builder.batch_shape(second)
     rank, gone = max(*map(len, shapes), 2), [axis for axis in (-2, -1) if len(shapes[axis]) == 1]
     left, right = (
-        _reshaped(builder, tensor, (1,) * (rank - len(shape)) + shape)
+        reshaped(builder, tensor, (1,) * (rank - len(shape)) + shape)
         for tensor, shape in ((first, shapes[0]), (second, (*shapes[1], 1) if -1 in gone else shapes[1]))
     )
     op = MatMul(left.shape[-1], factor=factor)
@@ -80,7 +80,7 @@ def einsum(builder: Builder, equation: str, tensors: Sequence[Operand]) -> Opera
         )
         tensor, labels = _contracted(builder, *first, *second, needed)
     tensor, labels = _summed(builder, tensor, labels, set(wanted))
-    return _transposed(builder, tensor, [labels.index(label) for label in wanted])
+    return transposed(builder, tensor, [labels.index(label) for label in wanted])
 
 
 def _parsed(equation: str, tensors: Sequence[Operand]) -> tuple[list[Labels], Labels]:
@@ -125,9 +125,9 @@ def _contracted(
     sizes = dict(zip(ours, first.shape, strict=True)), dict(zip(theirs, second.shape, strict=True))
 
     def matrices(tensor: Operand, size: dict[str, int], down: Labels, across: Labels) -> Operand:
-        ordered = _transposed(builder, tensor, [list(size).index(label) for label in (*stack, *down, *across)])
+        ordered = transposed(builder, tensor, [list(size).index(label) for label in (*stack, *down, *across)])
         groups = *([label] for label in stack), down, across
-        return _reshaped(builder, ordered, [math.prod(size[label] for label in group) for group in groups])
+        return reshaped(builder, ordered, [math.prod(size[label] for label in group) for group in groups])
 
     product = matmul(builder, matrices(first, sizes[0], rows, inner), matrices(second, sizes[1], inner, columns))
     shape = *product.shape[:-2], *(sizes[0][label] for label in rows), *(sizes[1][label] for label in columns)

@@ -141,6 +141,19 @@ def test_a_transformer_block_quantises_accurately(precision, error, masked, tmp_
     assert np.linalg.norm(found - expected) < error * np.linalg.norm(expected)
 
 
+@pytest.mark.parametrize("kind", ["Log", "Sqrt"])
+def test_a_steep_function_of_a_power_is_accurate_in_int16(kind, tmp_path):
+    net = Net(1, 200)
+    net.node("Add", net.then("Pow", F(2)), F(0.01))
+    net.then(kind)
+    model, x = net.load(tmp_path), np.random.default_rng(4).normal(0, 1, (50, 200)).astype(F)
+    graph = quantize(model, x, "int16").graph
+    stored = interpreter.quantize_input(graph, x)
+    found = interpreter.dequantize_output(graph, interpreter.run(graph, stored)[0])
+    assert np.abs(found - run_model(model, x)).mean() < 0.02
+    assert_exact(graph, on=["host"], inputs=stored[:4])
+
+
 def test_a_model_that_ends_in_its_class(tmp_path):
     net = Net(1, 6)
     net.then("MatMul", net.weights(6, 5))

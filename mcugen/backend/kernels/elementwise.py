@@ -7,7 +7,7 @@ from mcugen.backend.epilogue import LOOK_UP, Epilogue, epilogue_of
 from mcugen.backend.step import EACH_ROW, Job, Kernel, Parameters, Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.ops import Activation, Clip
-from mcugen.ir.ops.activation import KNOT_BITS
+from mcugen.ir.ops.activation import KNOT_BITS, OCTAVE_BITS
 from mcugen.targets.cost import Cost, Work
 
 SHORTEST_UNROLLED = 24  # elements of a row
@@ -18,6 +18,7 @@ class Elementwise(Parameters):
     epilogue: Epilogue | None = None
     knots: Storage | None = None  # in its place, for int16: the ends of straight pieces
     knot_bits: int = KNOT_BITS
+    octave_bits: int | None = None  # where the knots lie by octaves
     unrolled: int = 1
 
 
@@ -28,7 +29,7 @@ def offer(job: Job) -> Iterator[Step]:
     is_long = source.quant and source.storage.home != "flash" and source.row_size >= SHORTEST_UNROLLED
     if isinstance(op, Activation) and op.table is not None and source.dtype == "int16":
         knots = (op.table.astype("int32") + result.offset).astype(result.dtype)
-        parameters = Elementwise(knots=job.constant("knots", knots))
+        parameters = Elementwise(knots=job.constant("knots", knots), octave_bits=OCTAVE_BITS if op.by_octaves else None)
     else:
         parameters = Elementwise(epilogue_of(job), unrolled=job.unrolling if is_long else 1)
     cost = Cost(result.size * (LOOK_UP + Work(alu=3)))
@@ -38,7 +39,7 @@ def offer(job: Job) -> Iterator[Step]:
         "elementwise",
         parameters,
         cost,
-        code_bytes=20 + 30 * parameters.unrolled,
+        code_bytes=20 + 30 * parameters.unrolled + 60 * bool(parameters.octave_bits),
         stack=16,
         reach=EACH_ROW,
     )

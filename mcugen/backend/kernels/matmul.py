@@ -23,6 +23,7 @@ class Product(Parameters):
     sum_type: str
     epilogue: Epilogue
     settles: bool
+    loads_first: bool  # loads in a row are cheaper, where there are registers for them
 
     @property
     def helpers(self) -> tuple[Helper, ...]:
@@ -49,7 +50,10 @@ def offer(job: Job) -> Iterator[Step]:
     product = Work(mac=1) if quant else Work(float_mac=1)
     macs = op.macs(result.shape) * (product + Work(load=1 + 1 / tile, alu=1 / tile, branch=1 / tile / unrolled))
     sums = sum(width for *_, width in tiles)
-    parameters = Product(loops, along, unrolled, second[-1], tiles, sum_type, epilogue, in_registers and bool(quant))
+    settles = in_registers and bool(quant)
+    parameters = Product(
+        loops, along, unrolled, second[-1], tiles, sum_type, epilogue, settles, job.target.timings.load_run > 0
+    )
     code_bytes = 160 + 30 * len(loops) + sums * (24 * unrolled + 110)
     yield Step(job, "matmul", "matmul", parameters, Cost(macs + result.size * epilogue.work), code_bytes, 160)
 

@@ -26,6 +26,7 @@ from mcugen.importers.onnx import (
     upsampling,
     weighted,
 )
+from mcugen.importers.onnx.attention import attention
 from mcugen.importers.onnx.call import Call
 from mcugen.importers.onnx.classical import Label
 from mcugen.importers.onnx.file import OnnxFile, declared_shape, domain_of, type_name
@@ -41,7 +42,7 @@ from mcugen.ir.passes.spelled_out import fuse_spelled_out
 from mcugen.ir.tensor import Shape, Tensor
 
 HANDLERS = classical.HANDLERS | elementwise.HANDLERS | selection.HANDLERS | shapes.HANDLERS | weighted.HANDLERS
-HANDLERS |= reductions.HANDLERS | upsampling.HANDLERS
+HANDLERS |= reductions.HANDLERS | {"Attention": attention} | upsampling.HANDLERS
 HANDLERS |= recurrent.HANDLERS
 SPECIAL = {"ArgMax", "Constant", "DequantizeLinear", "If", "LinearClassifier", "QuantizeLinear"}
 KEEP_INTEGERS = folding.MOVES | {"MaxPool"} | selection.HANDLERS.keys() - {"Pad"}

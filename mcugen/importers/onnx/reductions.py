@@ -10,10 +10,11 @@ from mcugen.errors import McugenError
 from mcugen.importers import arithmetic, layers
 from mcugen.importers.builder import Builder, Computed, Fixed, Operand
 from mcugen.importers.onnx.call import Call, Handler
-from mcugen.ir.ops import Activation, ArgMax, L2Normalize, LayerNorm, Least, Sum
+from mcugen.ir.ops import Activation, ArgMax, L2Normalize, LayerNorm, Least, SquaredDifference, Sum
 from mcugen.ir.ops.activation import Function
 
 Reducer = Callable[[Builder, Computed, Sequence[int]], Computed]  # it keeps the axes
+EPSILON = 1e-5
 TINY = 1e-30  # a length below this is that of zeros, which stay zeros
 
 
@@ -50,7 +51,9 @@ def _normalized(call: Call, shape: Sequence[int], gain: Fixed | None, offset: Fi
         np.full(rows.shape[-1], idle, np.float32) if part is None else part.values.astype(np.float32).ravel()
         for part, idle in ((gain, 1), (offset, 0))
     )
-    result = layers.along(call.builder, LayerNorm(gains, offsets, float(call.get("epsilon", 1e-5)), centers), rows, -1)
+    result = layers.along(
+        call.builder, LayerNorm(gains, offsets, float(call.get("epsilon", EPSILON)), centers), rows, -1
+    )
     return call.builder.reshape(result, call.builder.batch_shape(call.value))
 
 
@@ -59,13 +62,20 @@ def _scaled(builder: Builder, value: Computed, gain: Operand | None, offset: Ope
     return layers.arithmetic(builder, "add", value, offset) if offset else value
 
 
-def _layer_norm(centers: bool, call: Call) -> Computed:
-    shape, axis = call.builder.batch_shape(call.value), call.value.axis(call.get("axis", -1))
+def _layer_norm(centers: bool, call: Call) -> list[Operand]:
+    builder, value, epsilon = call.builder, call.value, call.attributes.get("epsilon", EPSILON)
+    shape, axis = builder.batch_shape(value), value.axis(call.get("axis", -1))
     gain, offset = call.tensor(1), call.tensor(2) if call.has(2) else None
     fitting = [part if isinstance(part, Fixed) and part.shape == shape[axis:] else None for part in (gain, offset)]
     if fitting[0] and (fitting[1] or not offset):
-        return _normalized(call, (*shape[:axis], -1), fitting[0], fitting[1], centers)
-    return _scaled(call.builder, _normalized(call, (*shape[:axis], -1), None, None, centers), gain, offset)
+        result = _normalized(call, (*shape[:axis], -1), fitting[0], fitting[1], centers)
+    else:
+        result = _scaled(builder, _normalized(call, (*shape[:axis], -1), None, None, centers), gain, offset)
+    if call.results == 1:
+        return [result]
+    mean_of = partial(layers.reduce, builder, axes=range(axis, len(shape)), keep=True)
+    variance = mean_of(layers.combined(builder, SquaredDifference(), value, mean := mean_of(value)))
+    return [result, mean, builder.apply(Activation("rsqrt"), layers.affine(builder, variance, 1.0, epsilon))]
 
 
 def _group_norm(call: Call) -> Computed:

@@ -13,6 +13,7 @@ from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant, round_away
 from mcugen.ir.op import EVERYTHING, Op, Range, Trace
 from mcugen.ir.ops.curves import CURVES, sigmoid
+from mcugen.ir.ops.fixed_point import bit_length
 from mcugen.ir.tensor import Shape, Tensor
 
 Function = Literal[
@@ -21,6 +22,8 @@ Function = Literal[
     "sqrt", "square", "swish",
 ]  # fmt: skip
 KNOT_BITS = 7  # an int16 table has a knot every 2**7 inputs, with straight lines between
+OCTAVE_BITS = 5  # or, for a function that is steep near 0, 2**5 knots in each octave
+STEEP = ("log", "power", "rsqrt", "sqrt")
 TANH_REACH = {"int8": 3.1, "int16": 5.6}  # from here on, tanh is within half a step of 1
 
 
@@ -29,6 +32,21 @@ def table_inputs(source: Quant) -> Array:
     if source.dtype == "int16":
         return np.arange(source.low, source.high + 2, 1 << KNOT_BITS)
     return np.arange(source.low, source.high + 1)
+
+
+def octave_inputs() -> Array:
+    """The knots from 0 to 32768: every integer at first, and then ever further apart."""
+    octave = np.arange(1 << OCTAVE_BITS, 2 << OCTAVE_BITS)
+    return np.concatenate([np.arange(octave[0]), *(octave << shift for shift in range(15 - OCTAVE_BITS)), [32768]])
+
+
+def between_octave_knots(table: Array, values: Array) -> Array:
+    """For int16 values, of which the negative ones count as 0."""
+    values = np.maximum(values.astype(np.int64), 0)
+    shift = np.maximum(bit_length(values) - OCTAVE_BITS - 1, 0)
+    knots, knot = table.astype(np.int64), (shift << OCTAVE_BITS) + (values >> shift)
+    rise = (knots[knot + 1] - knots[knot]) * (values & ((1 << shift) - 1))
+    return np.asarray(knots[knot] + ((rise + (1 << shift >> 1)) >> shift))
 
 
 def between_knots(table: Array, places: Array) -> Array:
@@ -46,6 +64,7 @@ class Activation(Op):
     function: Function
     slope: float = 0.0  # of leaky_relu and elu just below zero; round's step; power's exponent
     table: Array | None = None  # the results for `table_inputs`, in the result's type
+    by_octaves: bool = False  # the table is for `octave_inputs` instead
 
     def shape(self, *inputs: Shape) -> Shape:
         return inputs[0]
@@ -99,12 +118,18 @@ class Activation(Op):
 
     def tabulated(self, source: Quant, result: Quant) -> Self:
         """This function with the table that rounds it best. Where it has no value, it has the one at 0."""
-        real = self.forward([(table_inputs(source) - source.zero_point) * source.scale])
+        is_steep = self.function in STEEP and (self.function != "power" or self.slope % 1 != 0)
+        by_octaves = is_steep and (source.dtype, source.zero_point) == ("int16", 0)
+        steps = octave_inputs() if by_octaves else table_inputs(source) - source.zero_point
+        real = self.forward([steps * source.scale])
         real = np.where(np.isnan(real), self.forward([np.zeros(1)]), real)
-        return replace(self, table=result.saturate(round_away(real / result.scale) + result.zero_point))
+        table = result.saturate(round_away(real / result.scale) + result.zero_point)
+        return replace(self, table=table, by_octaves=by_octaves)
 
     def integer(self, inputs: Sequence[Array], quants: Sequence[Quant], result: Quant) -> Array:
         assert self.table is not None
+        if self.by_octaves:
+            return result.saturate(between_octave_knots(self.table, inputs[0]))
         index = inputs[0].astype(np.intp) - quants[0].low
         if quants[0].dtype != "int16":
             return np.asarray(self.table.take(index))
@@ -117,9 +142,11 @@ class Activation(Op):
             raise McugenError("a table works on integers only")
         if self.function == "round" and self.slope <= 0:
             raise McugenError("its step must be above 0")
-        if result and (
-            self.table is None or self.table.shape != table_inputs(quants[0]).shape or self.table.dtype != result.dtype
-        ):
+        if result is None:
+            return
+        entries = octave_inputs() if self.by_octaves else table_inputs(quants[0])
+        fits = self.table is not None and self.table.shape == entries.shape and self.table.dtype == result.dtype
+        if not fits or (self.by_octaves and quants[0].dtype != "int16"):
             raise McugenError("its table does not fit its input and result")
 
     @property

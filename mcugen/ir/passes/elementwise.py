@@ -87,13 +87,16 @@ def pool_before_activation(value: Value) -> Value | None:
 
 def gain_into_product(value: Value) -> Value | None:
     """Attention's scaling, before or after a product of two tensors, becomes that product's gain."""
-    if (gain := _plain_gain(value)) and isinstance(op := value.source.op, MatMul) and value.source.uses == 1:
-        return value.redone(*value.source.inputs, op=replace(op, gain=op.gain * gain))
-    for side, source in enumerate(value.inputs if isinstance(value.op, MatMul) else ()):
-        start, steps = source.trace(rearranges)
-        if isinstance(value.op, MatMul) and (gain := _plain_gain(start)):
-            inputs = (start.source.through(steps) if at == side else each for at, each in enumerate(value.inputs))
-            return value.redone(*inputs, op=replace(value.op, gain=value.op.gain * gain))
+    if gain := _plain_gain(value):
+        start, steps = value.source.trace(rearranges)
+        if isinstance(start.op, MatMul) and start.uses == 1:
+            return start.redone(*start.inputs, op=replace(start.op, gain=start.op.gain * gain)).through(steps)
+    if isinstance(value.op, MatMul):
+        for side, source in enumerate(value.inputs):
+            start, steps = source.trace(rearranges)
+            if gain := _plain_gain(start):
+                inputs = (start.source.through(steps) if at == side else each for at, each in enumerate(value.inputs))
+                return value.redone(*inputs, op=replace(value.op, gain=value.op.gain * gain))
     return None
 
 
