@@ -1,5 +1,6 @@
 """Spectrograms and statistics."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -44,6 +45,7 @@ class SpectrogramParameters(Parameters):
     segments: Segments | None  # None: each bin is a band
     cosines: Storage | None
     floor_level: int
+    together: int  # samples whose energy one turn of the loop adds
     finish: Finish
     gains: range = spectrogram.GAINS
     energy_bits: int = spectrogram.ENERGY_BITS
@@ -75,6 +77,7 @@ def _spectrogram(job: Job, op: Spectrogram) -> Step:
         segments_of(job, op.starts, op.slopes if op.triangular else None, spectrogram.SLOPE_BITS) if op.edges else None,
         job.constant("cosines", op.cosines.astype(np.int16)) if op.cepstra else None,
         op.floor_level(source.quant.scale),
+        math.gcd(op.frame, 4) if transform.unrolled else 1,
         _finish(job, op),
     )
     each = op.frame * SAMPLE + transform.work + op.bands * (LEVEL + op.cepstra * TERM)
@@ -84,8 +87,10 @@ def _spectrogram(job: Job, op: Spectrogram) -> Step:
         Routine("level_of", LevelCurve(), 80, (primitive("word_length", target, 60),)),
     )
     scratch = (transform.scratch, *[Storage("levels", "int16", op.bands)] * bool(op.cepstra))
-    code_bytes = 1000 + 260 * transform.copies + 150 * op.centered
-    return Step(job, "spectrogram", "spectrogram", parameters, Cost(work), code_bytes, 160, helpers, scratch)
+    tables = sum(each.bytes for each in (parameters.window, parameters.window, parameters.cosines) if each)
+    cost = Cost(work, flash_bytes=job.stage.output.size // op.count * (tables + transform.flash_bytes))
+    code_bytes = 1050 + 260 * transform.copies + 150 * op.centered
+    return Step(job, "spectrogram", "spectrogram", parameters, cost, code_bytes, 160, helpers, scratch)
 
 
 def _statistics(job: Job, op: Statistics) -> Step:

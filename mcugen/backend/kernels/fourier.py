@@ -35,6 +35,11 @@ class Transform(Parameters):
         return self.points / 4 * (len(self.spans) + 1) * BUTTERFLY + self.points / 2 * UNFOLDING + self.points * BIN
 
     @property
+    def flash_bytes(self) -> int:
+        """Of constants that one frame reads."""
+        return self.places.bytes + (len(self.spans) + 1) * self.twiddles.bytes + self.unfolding.bytes
+
+    @property
     def copies(self) -> int:
         """Of a butterfly's code."""
         return 1 + (len(self.spans) if self.unrolled else 1)

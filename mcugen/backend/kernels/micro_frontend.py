@@ -51,7 +51,8 @@ def offer(job: Job) -> Iterator[Step]:
         primitive("word_length", job.target, 60),
         Routine("scale_down"),
     )
-    cost, code_bytes = Cost(result.width * each), 1700 + 330 * transform.copies
+    cost = Cost(result.width * each, flash_bytes=result.width * (parameters.window.bytes + transform.flash_bytes))
+    code_bytes = 1700 + 330 * transform.copies
     yield Step(
         job, "micro_frontend", "micro front end", parameters, cost, code_bytes, 176, helpers, (transform.scratch,)
     )
