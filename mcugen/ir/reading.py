@@ -67,11 +67,11 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         if not self.window:
             return []
         pace = f", {self.clock_step:.4g} apart by the clock of the training data" if self.clock_step else ""
-        pace = f", sampled at {self.rate_hz:.4g} Hz" if self.rate_hz else pace
+        pace = f", sampled at {self.rate_hz:.6g} Hz" if self.rate_hz else pace
         stride = self.stride or max(self.window // 2, 1)
         return [
             f"A window of {self.window} rows, oldest first{pace}.",
-            f"In training, a window began every {stride} rows. Each row holds:",
+            f"In training, a window began every {stride} rows." + " Each row holds:" * bool(self.columns),
         ]
 
     def _image_lines(self, takes_bytes: bool) -> list[str]:
