@@ -72,8 +72,8 @@ def test_layers_and_tiles_are_named_for_what_they_do():
 def test_like_layers_share_a_body_and_are_still_traced_and_timed_apart():
     net = Builder((1, 1, 96), seed=4).dense(96, relu=True)
     graph = net.dense(96, relu=True).dense(96, relu=True).dense(4).graph()
-    text = assert_exact(graph, "cortex-m4", flash_limit=60_000).files["nerve.c"].decode()
+    text = assert_exact(graph, "cortex-m0", flash_limit=60_000).files["nerve.c"].decode()
     assert len(re.findall(r"^    dense1_body\(", text, re.MULTILINE)) == 2
-    result = measure(graph, "cortex-m4", flash_limit=60_000)
+    result = measure(graph, "cortex-m0", flash_limit=60_000)
     assert all(cycles > 96 * 96 / 8 for cycles in list(result.layers.values())[:3])
     assert result.stack <= result.code.plan.stack_estimate
