@@ -1,18 +1,22 @@
 """Choosing a precision: int8 unless that costs too much, and never one at which the model collapses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from mcugen.errors import McugenError, UsageError
 from mcugen.ir.graph import Graph
 from mcugen.ir.model import Head, Model, Samples
+from mcugen.ir.numerics import Array
 from mcugen.ir.passes import simplify
+from mcugen.quantize.float_front import float_front
 from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.quality import Quality, compare
 from mcugen.quantize.ranges import Activations
-from mcugen.quantize.search import quantize
+from mcugen.quantize.search import Quantized, quantize
 
 Precision = Literal["int8", "int16", "float32"]
+Quantizer = Callable[[Model, Array, Activations, Array | None], Quantized]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +47,13 @@ def convert_model(
             f"{asked} needs real inputs to set its ranges: pass --calibrate DATA "
             "(an .npz with x, an .npy, a table or a folder), or use --precision float32"
         )
-    chosen, quality = _integers(model, samples, asked or "int8", held_out)
-    if not asked and (cost := quality.cost(max_loss)):
-        chosen, quality = _integers(model, samples, "int16", held_out)
-        chosen = replace(chosen, reason=f"int8 {cost}")
+    chosen, quality = _coarsest(quantize, model, samples, asked, max_loss, held_out)
+    if quality.collapse(max_loss) and (front := float_front(graph, chosen.layer_errors)):
+        mixed, its_quality = _coarsest(front.quantize, model, samples, asked, max_loss, held_out)
+        if not its_quality.collapse(max_loss):
+            return mixed
     if loss := quality.collapse(max_loss):
-        int16_serves = asked == "int8" and not _integers(model, samples, "int16", 0)[1].collapse(max_loss)
+        int16_serves = asked == "int8" and not _integers(quantize, model, samples, "int16", 0)[1].collapse(max_loss)
         worst = max(chosen.layer_errors, key=lambda layer: layer.added)
         raise McugenError(
             f"{chosen.graph.precision} {loss}; the worst layer is {worst.name!r} ({worst.kind}), which adds "
@@ -58,12 +63,29 @@ def convert_model(
     return chosen
 
 
-def _integers(model: Model, samples: Samples, dtype: Activations, held_out: int) -> tuple[Converted, Quality]:
-    found = quantize(model, samples.x, dtype, samples.y)
+def _coarsest(
+    quantizer: Quantizer,
+    model: Model,
+    samples: Samples,
+    asked: Activations | None,
+    max_loss: float | None,
+    held_out: int,
+) -> tuple[Converted, Quality]:
+    chosen, quality = _integers(quantizer, model, samples, asked or "int8", held_out)
+    if not asked and (cost := quality.cost(max_loss)):
+        chosen, quality = _integers(quantizer, model, samples, "int16", held_out)
+        chosen = replace(chosen, reason=f"int8 {cost}")
+    return chosen, quality
+
+
+def _integers(
+    quantizer: Quantizer, model: Model, samples: Samples, dtype: Activations, held_out: int
+) -> tuple[Converted, Quality]:
+    found = quantizer(model, samples.x, dtype, samples.y)
     quality = compare(model, found.graph, samples, held_out)
     if any(coarse := [each.coarse_outputs for each in quality.by_output]):
         # They may be measurements; with a range each, they serve as scores too.
         heads = tuple(Head("regression") if each else head for head, each in zip(model.heads, coarse, strict=True))
-        found = quantize(replace(model, heads=heads), samples.x, dtype)
+        found = quantizer(replace(model, heads=heads), samples.x, dtype, None)
         quality = compare(model, found.graph, samples, held_out)
     return Converted(found.graph, quality, found.remedies, found.layer_errors), quality

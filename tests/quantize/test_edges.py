@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mcugen import export_model
+from mcugen import export_model, verify_export
 from mcugen.ir import interpreter, ops
 from mcugen.ir.graph import Graph, Input, Node, Output, State
 from mcugen.ir.model import Head, Model
@@ -83,3 +83,19 @@ def test_export_judges_each_output(make, tmp_path):
     model, x = make(np.random.default_rng(1))
     exported = export_model(model, tmp_path, calibrate=x)
     assert exported.precision != "float32" and len(exported.quality.by_output) == len(model.graph.outputs)
+
+
+def test_a_logarithm_that_integers_cannot_feed_stays_in_floats(tmp_path):
+    random = np.random.default_rng(2)
+    nodes = (
+        Node.of("power", ops.Activation("square"), ["x"]),
+        Node.of("level", ops.Activation("log"), ["power"]),
+        Node.of("joined", ops.Concat(0), ["level", "other"]),
+        Node.of("y", dense(random, 10, 3), ["joined"]),
+    )
+    model = Model(Graph((Input("x", (8,)), Input("other", (2,))), nodes, (Output("y", "y"),)))
+    data = {"x": np.exp(floats(random, 300, 8, size=3)), "other": floats(random, 300, 2)}
+    exported = export_model(model, tmp_path, calibrate=data)
+    assert (exported.precision, exported.remedies[0]) == ("int8", "floats kept up to 'level'")
+    assert exported.quality.rms_error < 0.01 and exported.input_bytes == 8 * 4 + 2
+    assert verify_export(tmp_path, data).passed
