@@ -227,7 +227,7 @@ def _check_board(
     )
     wrong = sorted(findings.wrong)[:4]
     suspects = inputs[: max(wrong, default=0) + 1] if scope.code.graph.states else inputs[wrong]
-    if wrong and (traced := _trace_elsewhere(scope, suspects)):
+    if wrong and check.failure and (traced := _trace_elsewhere(scope, suspects)):
         return replace(check, failure=replace(check.failure, layer=traced[0], layer_index=traced[1]))
     return check
 

@@ -61,7 +61,7 @@ def _joins(graph: Graph, chain: list[Node], node: Node) -> bool:
         alone = all(link.op.pointwise for link in chain[1:])
         fits = isinstance(first, Conv) and first.groups == 1 and apart and alone and not any(pool.padding)
         return fits and _never_decreases(chain[0].quant, chain[1:])
-    if isinstance(first, Activation) and quants and graph.quants[chain[0].inputs[0]].dtype == "int16":
+    if isinstance(first, Activation) and graph.tensors[chain[0].inputs[0]].dtype == "int16":
         return False
     if isinstance(node.op, Activation) and any(quant.dtype == "int16" for quant in quants):
         return False  # interpolated tables do not compose
