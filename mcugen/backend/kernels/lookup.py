@@ -44,10 +44,10 @@ class RowReach(NamedTuple):
     upsampling: int = 1
 
     @classmethod
-    def of(cls, first: Array, last: Array, rows: int) -> Self:
+    def of(cls, first: Array, last: Array, rows: int) -> "RowReach":
         """A reach that covers the first and the last of its input's `rows` that each row of the result reads."""
 
-        def at(rate: Fraction) -> Self:
+        def at(rate: Fraction) -> RowReach:
             tops = np.arange(len(first)) * rate.numerator
             padding = int((tops - (first + 1) * rate.denominator + 1).max())
             span = max(int((last * rate.denominator - tops).max()) + padding, 0) + 1

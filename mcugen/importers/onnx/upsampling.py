@@ -78,7 +78,7 @@ def _resize(is_upsample: bool, call: Call) -> Computed:
     if antialias and is_linear and scales.min() < 1:
         raise McugenError("antialias is supported only where it enlarges")
     is_crop = mode == "tf_crop_and_resize"
-    regions = call.constant(1).astype(np.float32).reshape(2, -1).T if is_crop else np.zeros((len(axes), 2))
+    regions: Array = call.constant(1).astype(np.float32).reshape(2, -1).T if is_crop else np.zeros((len(axes), 2))
     if regions.min() < 0 or regions.max() > 1:
         raise McugenError("its region must lie within its input")
     places = {}

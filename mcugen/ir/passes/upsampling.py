@@ -25,7 +25,7 @@ def repeats_to_gathers(value: Value) -> Value | None:
     if not any(isinstance(step.op, Broadcast) for step in steps):
         return None
     gather = _gather_of(moved(_positions(start), [*steps, value]), start.shape)
-    return gather and value.redone(start, op=gather)
+    return value.redone(start, op=gather) if gather else None
 
 
 def joins_to_gathers(value: Value) -> Value | None:
