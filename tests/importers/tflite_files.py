@@ -27,7 +27,7 @@ class Tensor:
 class Operator:
     kind: str
     inputs: list
-    output: Tensor
+    output: Tensor | None
     options_type: str = "NONE"
     options: dict = field(default_factory=dict)
     further: tuple = ()  # results after the first
@@ -88,38 +88,48 @@ class _Writer(flatbuffers.Builder):
 
     def operator(self, operator, index, places):
         has_options = operator.options_type != "NONE"
+        options = {k: self.CreateString(v) if isinstance(v, str) else v for k, v in operator.options.items()}
         return self.table(
             "Operator",
             OpcodeIndex=index,
             Inputs=self.numbers([places.get(tensor, -1) for tensor in operator.inputs]),
-            Outputs=self.numbers([places[tensor] for tensor in (operator.output, *operator.further)]),
+            Outputs=self.numbers([places[tensor] for tensor in (operator.output, *operator.further) if tensor]),
             BuiltinOptionsType=getattr(tflite.BuiltinOptions, operator.options_type),
-            BuiltinOptions=self.table(operator.options_type, **operator.options) if has_options else None,
+            BuiltinOptions=self.table(operator.options_type, **options) if has_options else None,
         )
 
+    def subgraph(self, operators, inputs, outputs, tensors, kinds):
+        """The file's `tensors` and `kinds` of operators gain its own."""
+        used = (tensor for each in operators for tensor in (*each.inputs, each.output, *each.further) if tensor)
+        places = {tensor: index for index, tensor in enumerate(dict.fromkeys([*inputs, *used]))}
+        graph = self.table(
+            "SubGraph",
+            Tensors=self.tables([self.tensor(tensor, len(tensors) + index) for tensor, index in places.items()]),
+            Operators=self.tables([self.operator(each, len(kinds) + at, places) for at, each in enumerate(operators)]),
+            Inputs=self.numbers([places[tensor] for tensor in inputs]),
+            Outputs=self.numbers([places[tensor] for tensor in outputs]),
+        )
+        tensors += places
+        kinds += [operator.kind for operator in operators]
+        return graph
 
-def tflite_bytes(*operators, inputs=None, outputs=None, version=3, metadata=()):
-    """By default, from the first operator's first input to the last one's output."""
-    inputs, outputs = inputs or [operators[0].inputs[0]], outputs or [operators[-1].output]
-    used = (
-        tensor for operator in operators for tensor in (*operator.inputs, operator.output, *operator.further) if tensor
-    )
-    places = {tensor: index for index, tensor in enumerate(dict.fromkeys([*inputs, *used]))}
-    writer, codes = _Writer(), [getattr(tflite.BuiltinOperator, operator.kind) for operator in operators]
-    graph = writer.table(
-        "SubGraph",
-        Tensors=writer.tables([writer.tensor(tensor, index) for tensor, index in places.items()]),
-        Operators=writer.tables([writer.operator(each, index, places) for index, each in enumerate(operators)]),
-        Inputs=writer.numbers([places[tensor] for tensor in inputs]),
-        Outputs=writer.numbers([places[tensor] for tensor in outputs]),
-    )
+
+def tflite_bytes(*operators, inputs=None, outputs=None, version=3, metadata=(), subgraphs=()):
+    """By default, from the first operator's first input to the last one's output.
+
+    Each further subgraph is its operators, inputs and outputs.
+    """
+    main = operators, inputs or [operators[0].inputs[0]], outputs or [operators[-1].output]
+    writer, places, kinds = _Writer(), [], []
+    graphs = [writer.subgraph(*each, places, kinds) for each in (main, *subgraphs)]
+    codes = [getattr(tflite.BuiltinOperator, kind) for kind in kinds]
     codes = [writer.table("OperatorCode", DeprecatedBuiltinCode=min(code, 127), BuiltinCode=code) for code in codes]
     model = writer.table(
         "Model",
         Version=version,
         Metadata=writer.tables([writer.table("Metadata", Name=writer.CreateString(name)) for name in metadata]),
         OperatorCodes=writer.tables(codes),
-        Subgraphs=writer.tables([graph]),
+        Subgraphs=writer.tables(graphs),
         Buffers=writer.tables([writer.buffer(None), *(writer.buffer(tensor.data) for tensor in places)]),
     )
     writer.Finish(model, b"TFL3")

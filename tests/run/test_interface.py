@@ -98,8 +98,8 @@ def edited(code, old, new):
 @pytest.mark.parametrize(
     ("old", "new", "function", "what"),
     [
-        (r"if \(!was_reset\) nerve_reset\(\);", "", "calc", "gives"),
-        (r"nerve_reset_r\(&static_state\);", r"if (!was_reset) \g<0>", "reset", "first state"),
+        (r"if \(!was_reset\) nerve_reset_r\(&static_state\);", "", "calc", "gives"),
+        (r"\n    nerve_reset_r\(&static_state\);", r"if (!was_reset) \g<0>", "reset", "first state"),
         (r"(void nerve_calc_r\([^{]*\{)", r"\1 if (state != &static_state) state = ready_state();", "calc_r", "gives"),
         (
             r"(void nerve_reset_r\([^{]*\{)",
@@ -125,7 +125,7 @@ def test_each_fault_of_state_is_caught(old, new, function, what):
 def test_the_layer_that_spoils_a_state_is_blamed_and_not_the_first_to_read_it(trace):
     code = generate(stream())
     last = code.plan.layers[-1]
-    spoiled = edited(code, rf"\n    {last.function}\(.*;", r"\g<0> STATE1[0] ^= 64;")
+    spoiled = edited(code, rf"\n    {last.function}\(.*;", r"\g<0> STATE0[0] ^= 64;")
     assert check(spoiled, ["host"], Build("-O0"), trace=trace)[0].failure.layer_index == len(code.plan.layers) - 1
 
 
