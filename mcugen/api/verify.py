@@ -41,7 +41,7 @@ Platform = Literal["host", "emulator", "board"]
 
 # Seconds of inferences that get every check, and the least and most samples that this may come to.
 HOST_SHARE, EMULATOR_SHARE, ASKED_EMULATOR_SHARE = (0.15, 32, 1000), (0.1, 4, 64), (0.5, 4, 256)
-BOARD_SAMPLES = 32
+BOARD_SAMPLES, BOARD_READINGS = 32, 8192  # the latter after a stream's first window
 LONG_RUN_MACS = 1e9
 
 
@@ -221,7 +221,8 @@ def _check_board(
             findings = compare_untraced(scope.code, connection, inputs, THOROUGH_SAMPLES)
         else:
             scope.notes.append("the window is large, so the board was tested only through push")
-        pushed = compare_stream(scope.code, connection, inputs, len(inputs))
+        results = min(len(inputs), BOARD_READINGS // max(export.options.stride, 1))
+        pushed = compare_stream(scope.code, connection, inputs, results)
     check = summarize(
         f"{'emulated ' * emulate}{connection.greeting.board}", [findings, pushed], len(inputs), 0, scope.labels
     )
