@@ -9,7 +9,7 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.ir.graph import Graph
 from mcugen.ir.numerics import Array
-from mcugen.ir.ops import Activation, Softmax
+from mcugen.ir.ops import Activation, ArgMax, Softmax
 from mcugen.ir.reading import Reading
 
 Task = Literal["classification", "regression"]
@@ -88,6 +88,7 @@ class Model:
         if (len(self.sources), len(self.heads)) != (len(graph.inputs), len(graph.outputs)):
             raise McugenError("it must describe each of its inputs and outputs once")
         for head, tensor in zip(self.heads, graph.output_tensors, strict=True):
+            tensor = graph.tensors[graph.scores_of(tensor.name)]
             if head.classes and len(head.classes) != max(2, tensor.size):
                 raise McugenError(f"{len(head.classes)} class names do not fit {tensor.size} outputs")
         if samples := self.calibration:
@@ -134,18 +135,19 @@ class Model:
     @property
     def class_count(self) -> int:
         """How many answers `nerve_classify` has. One output stands for two classes."""
-        return max(2, self.graph.output_tensors[0].size)
+        return max(2, self.graph.size(self.graph.scores_of(self.graph.outputs[0].tensor)))
 
     @property
     def classifies(self) -> bool:
         return self.is_classifier(0)
 
     def is_classifier(self, output: int) -> bool:
-        """Whether this output says so, has class names, or ends in a softmax or in one sigmoid."""
+        """Whether this output says so, has class names, or ends in a softmax, an arg max or one sigmoid."""
         head, tensor = self.heads[output], self.graph.output_tensors[output]
         if head.task or head.classes:
             return head.task != "regression"
         return any(
-            isinstance(op, Softmax) or (isinstance(op, Activation) and op.function == "sigmoid" and tensor.size == 1)
+            isinstance(op, Softmax | ArgMax)
+            or (isinstance(op, Activation) and op.function == "sigmoid" and tensor.size == 1)
             for op in self.graph.tail(tensor.name)
         )

@@ -161,7 +161,8 @@ def test_a_model_that_ends_in_its_class(tmp_path):
     model, x = checked(net, tmp_path, 1, 6), np.random.default_rng(3).normal(0, 1, (50, 6)).astype(F)
     indices, classes = interpreter.run(model.graph, x)
     assert np.array_equal(indices.ravel(), classes)
-    assert_exact(model.graph, on=["host"])
+    assert (model.classifies, model.class_count) == (True, 5)
+    assert_exact(model.graph, on=["host"], classes=tuple("abcde"))
 
 
 def test_inputs_that_have_no_logarithm_do_not_fail_the_check(tmp_path):
