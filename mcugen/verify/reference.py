@@ -79,7 +79,7 @@ class _Shaken(Op):
             terms, count = self.op.sums(np.abs(inputs[0]), np.abs(self.op.weight)), self.op.weight[0].size
             result += terms * self._noise(result) * (max(math.sqrt(count), count / 16) * EPSILON / SHAKE)
         curved = isinstance(self.op, Softmax) or (
-            isinstance(self.op, Activation) and self.op.function in ("tanh", "sigmoid")
+            isinstance(self.op, Activation) and self.op.function in ("tanh", "sigmoid", "gelu")
         )
         return result + self._noise(result) if curved else result  # approximations err absolutely
 

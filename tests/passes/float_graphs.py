@@ -147,6 +147,21 @@ class _Grower:
         op = self.pick(ops.Add(), ops.Add(subtract=True), ops.Multiply())
         self.append(op, *self.other(fits)[:: self.pick(1, -1)])
 
+    def add_attention(self):
+        if len(self.shape) < 2 or self.shape[-2] > 8:
+            return
+        source, (*stack, steps, depth) = self.graph.output, self.shape
+        self.append(ops.Affine(np.full(depth, 0.3, np.float32), np.zeros(depth, np.float32)))
+        keys = self.append(ops.Transpose((*range(len(stack)), len(stack) + 1, len(stack))))
+        self.append(ops.MatMul(depth), self.append(ops.Activation("tanh"), source), keys)
+        last = self.pick(0, -2e4) * (np.arange(steps) == steps - 1) * (steps > 1)
+        scores = self.append(ops.Affine(np.full(steps, 0.5, np.float32), last.astype(np.float32)))
+        if not last.any():
+            bias = np.where(np.tri(steps), self.pick(0, 1) * floats(self.random, steps, steps), -2e4)
+            mask = self.append(ops.Constant(bias.astype(np.float32).reshape(*[1] * len(stack), steps, steps)))
+            self.append(ops.Add(), scores, mask)
+        self.append(ops.Softmax())
+
     def add_concat(self):
         axis, shape = int(self.random.integers(len(self.shape))), self.shape
 
