@@ -59,3 +59,30 @@ def test_within_a_step_of_onnx_runtime(kind, signed, per_channel, tmp_path):
     assert model.graph.precision == "int8"
     steps = np.abs(run_model(model, x) - run_runtime(path, x)[:, 0]) / model.graph.output_tensors[0].quant.scale
     assert steps.max() < 1.001 and steps.mean() < 0.02
+
+
+STEP, ZERO = np.float32(0.02), np.uint8(120)
+BY_HAND = {
+    "QLinearAveragePool": ((1, 6, 5, 4), [STEP * 0.7, ZERO], {"kernel_shape": [3, 3], "channels_last": 1}),
+    "QLinearGlobalAveragePool": ((1, 5, 3, 4), [STEP * 0.7, ZERO], {"channels_last": 1}),
+    "QGemm": (
+        (1, 6),
+        [np.arange(18, dtype="u1").reshape(6, 3), STEP, np.uint8(9), np.int32([900, -50, 7]), STEP, ZERO],
+        {"alpha": 0.7},
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", BY_HAND)
+def test_attributes_that_the_quantiser_seldom_writes(kind, tmp_path):
+    shape, constants, attributes = BY_HAND[kind]
+    net, path = Net(*shape), tmp_path / "net.onnx"
+    net.then("QuantizeLinear", STEP, ZERO)
+    net.then(kind, STEP, ZERO, *constants, domain="com.microsoft", **attributes)
+    net.then("DequantizeLinear", *constants[-2:])
+    proto = net.proto()
+    proto.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    onnx.save(proto, path)
+    x = net.random.normal(size=(30, *shape)).astype(np.float32)
+    steps = np.abs(run_model(load_model(path), x) - run_runtime(path, x)[:, 0]) / constants[-2]
+    assert steps.max() < 1.001 and steps.mean() < 0.02
