@@ -76,6 +76,10 @@ class Op(ABC):
         """Multiply-accumulates for one sample, without unconnected maps."""
         return 0
 
+    def other_work(self, result: Shape) -> int:
+        """What takes much time beside those, as so many of them. Time limits allow for it."""
+        return 0
+
     # The graph calls these three. Override them for several results, or for floats and integers together.
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:

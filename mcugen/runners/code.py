@@ -43,7 +43,8 @@ class Code:
     @property
     def work(self) -> int:
         """One inference's rough cost in multiply-accumulates, which sizes sample counts and time limits."""
-        return self.graph.macs() + MACS_PER_ELEMENT * sum(map(self.graph.size, self.graph.shapes))
+        other = sum(node.op.other_work(self.graph.shapes[node.name]) for node in self.graph.nodes)
+        return self.graph.macs() + other + MACS_PER_ELEMENT * sum(map(self.graph.size, self.graph.shapes))
 
     def write(self, folder: Path) -> Path:
         """Copy the files to a build folder, which keeps users' paths from compilers. Gives NAME.c."""

@@ -71,7 +71,7 @@ class Signal:
         assert isinstance(layer, spec.SpectralLayer)
         op = Spectrogram(frame=frame, hop=hop, floor=layer.floor * self.quant.scale**2)
         if isinstance(layer, spec.BandsLayer):
-            return replace(op, edges=self._even_edges(layer, op.points), centered=True)
+            return replace(op, edges=self._even_edges(layer, max(op.points, 2)), centered=True)
         if isinstance(layer, spec.MelLayer):
             low, high, rate = self._range(layer)
             cepstra = layer.coefficients if isinstance(layer, spec.MfccLayer) else 0

@@ -9,6 +9,9 @@ from mcugen.ir import interpreter, ops
 from mcugen.ir.graph import INPUT, Graph, Node
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Quant
+from mcugen.runners.pushes import pushes, read_pushed
+from mcugen.store.export_folder import read_export
+from mcugen.verify.board import open_board
 from tests import needs
 from tests.features.signals import extremes, frontend, outputs, speech, windows
 from tests.importers.oracles import run_micro
@@ -73,6 +76,17 @@ def test_a_wake_word_from_raw_sound(name, peak):
     expected = run_micro(path.read_bytes(), as_bytes(original(sound))[: 3 * len(rows)].reshape(-1, 3, 40))
     assert np.array_equal(outputs(model.graph, rows).ravel(), expected.ravel())
     assert expected.max() == peak
+
+
+def test_pushed_samples_wake_an_emulated_board(tmp_path):
+    needs.program("arm-none-eabi-gcc", "qemu-system-arm")
+    path, sound = needs.shared("zoo/okay_nabu.tflite"), speech()[20000:40000]
+    mcugen.export_model(path, tmp_path, board="nucleo-f401re", features="micro-frontend")
+    with open_board(read_export(tmp_path), emulate=True) as board:
+        calls = pushes(board.interface, sound[:, None])
+        found = read_pushed(board.interface, calls, board.run(calls), has_words=True).outputs.ravel()
+    expected = run_micro(path.read_bytes(), as_bytes(original(sound)).reshape(-1, 3, 40))
+    assert found.tolist() == expected.ravel().tolist() and found.max() > 250
 
 
 def test_a_model_of_a_whole_window_keeps_the_earlier_frames():

@@ -74,7 +74,7 @@ def transform_of(job: Job, points: int) -> Transform:
         job.constant("places", unsigned(np.argsort(fourier.order(points)))),
         fourier.first_radix(points),
         tuple(fourier.spans(points)),
-        job.target.has("wide_multiply") and job.options.optimize == "speed",
+        job.target.has("words", "wide_multiply") and job.options.optimize == "speed",
         job.constant("twiddles", halves(*fourier.twiddles(points))),
         job.constant("unfolding", halves(*fourier.unfolding_twiddles(points))),
     )

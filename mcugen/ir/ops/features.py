@@ -21,6 +21,7 @@ from mcugen.ir.window import Window
 
 SAMPLES = Quant("int16", 1.0, 0)  # sound, as a microphone gives it
 LARGEST_TALLY = (1 << 30) - 1  # and bias, so that their sum fits 32 bits
+SAMPLE_WORK = 50  # multiply-accumulates that take as long as one sample of a frame does, at most
 CHUNK_ELEMENTS = 1 << 16  # of the frames that are worked on at once, which stay in cache
 
 
@@ -32,7 +33,9 @@ def count_frames(shape: Shape, frame: int, hop: int) -> int:
         raise McugenError("its frame and hop must be at least 1")
     if frame > shape[1]:
         raise McugenError(f"its frame of {frame} steps is longer than its input of {shape[1]}")
-    return (shape[1] - frame) // hop + 1
+    frames = (shape[1] - frame) // hop + 1
+    limits.check("its input, cut into frames,", frames * frame * shape[2], limits.TENSOR_ELEMENTS, "elements")
+    return frames
 
 
 def check_samples(source: Quant | None) -> None:
@@ -70,13 +73,15 @@ class Features(Op):
 
     def shape(self, *inputs: Shape) -> Shape:
         frames, width = count_frames(inputs[0], self.frame, self.hop), inputs[0][2] * self.count
-        limits.check("its frames", frames * self.frame * inputs[0][2], limits.GRAPH_ELEMENTS, "elements")
         for array in (self.center, self.spread):
             if array is not None and not (array.shape == (width,) and np.isfinite(array).all()):
                 raise McugenError(f"its center and spread must be {width} finite numbers each")
         if self.spread is not None and self.spread.min() <= 0:
             raise McugenError("its spread must be above 0")
         return 1, frames, width
+
+    def other_work(self, result: Shape) -> int:
+        return math.prod(result) // self.count * self.frame * SAMPLE_WORK
 
     @property
     def reach(self) -> Window:

@@ -16,7 +16,7 @@ from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Op
 from mcugen.ir.ops import fixed_point, fourier
-from mcugen.ir.ops.features import check_samples, count_frames
+from mcugen.ir.ops.features import SAMPLE_WORK, check_samples, count_frames
 from mcugen.ir.tensor import Shape
 
 RATE_HZ, FRAME, POINTS, BANDS, LOW_HZ, HIGH_HZ = 16000, 480, 256, 40, 125, 7500
@@ -144,6 +144,9 @@ class MicroFrontend(Op):
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
         return self.shape(*inputs), (BANDS,)
+
+    def other_work(self, result: Shape) -> int:
+        return result[1] * FRAME * SAMPLE_WORK
 
     def check_types(self, inputs: Sequence[Quant | None], results: Sequence[Quant | None]) -> None:
         check_samples(inputs[0])
