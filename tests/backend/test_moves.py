@@ -31,6 +31,17 @@ def test_an_enlarged_map_is_kept_as_a_ring_of_rows(kind):
     assert_code_exact(code, ["host"], Build("-O0", sanitize=True))  # which also finds a word at an odd address
 
 
+@pytest.mark.parametrize("cpu", ["cortex-m0", "avr"])
+def test_a_long_signal_needs_no_long_tables(cpu):
+    net = Builder((1, 300, 1)).gather(None, np.pad(range(300), 20, "reflect")).gather(None, np.arange(1020) // 3)
+    code = generate(net.resize(1, 2040).max_pool((1, 4)).graph(), cpu, "memory")
+    assert code.plan.constant_bytes < 300
+    assert code.plan.workspace_bytes < 100
+    assert_code_exact(code, ["emulator"], trace=False)
+    for margin in margins(code):
+        assert margin.flash_ratio >= 1, margin
+
+
 def test_a_reach_covers_the_rows_that_are_read():
     random = np.random.default_rng(0)
     for _ in range(200):

@@ -106,7 +106,7 @@ def steps(job: Job, name: str, parts: list[Part], reach: RowReach | None, fill: 
     fast = tuple(replace(part, moves=tuple(each for m in part.moves for each in _unrolled(m))) for part in small)
     for form in dict.fromkeys([small, fast] if job.target.has("words") else [small]):
         moves = [each for part in form for each in part.moves]
-        code = 10 + sum(24 * bool(part.rows) + 20 * bool(part.phases) for part in form)
+        code = 10 + sum((part.row.code_bytes if part.row else 0) + 20 * bool(part.phases) for part in form)
         code += sum(_code_bytes(each, result.storage.itemsize) for each in moves)
         has_words = any(each.words for each in moves)
         yield Step(
@@ -164,7 +164,9 @@ def _grouped(whole: Move, count: int) -> list[Move]:
 
 
 def _code_bytes(each: Move, itemsize: int) -> int:
-    return len(each.copies) * (8 if each.words else 6 + itemsize) + sum(14 + 24 * bool(a.lookup) for a in each.axes)
+    return len(each.copies) * (8 if each.words else 6 + itemsize) + sum(
+        14 + (a.lookup.code_bytes if a.lookup else 0) for a in each.axes
+    )
 
 
 def _work(part: Part, flips: tuple[bool, ...]) -> Work:

@@ -51,7 +51,10 @@ def offer(job: Job) -> Iterator[Step]:
         "bilinear" + ", lanes" * lanes,
         Bilinear(rows, columns, sum_type, lanes),
         Cost(result.size * each + result.rows * result.width * PIXEL),
-        code_bytes=120 + taps * (50 if sum_type == "int32" and not lanes else 80),
+        code_bytes=72
+        + rows.lookup.code_bytes
+        + columns.lookup.code_bytes
+        + taps * (50 if sum_type == "int32" and not lanes else 80),
         stack=64 + taps * (12 if sum_type == "int32" else 20),
         helpers=(word_routine(job),) * lanes,
         reach=reach.window,
