@@ -112,6 +112,7 @@ class Step:
     reach: Window | None = None  # the input rows that an output row needs; None: it runs at once, on whole tensors
     upsampling: int = 1  # `reach` is into the input with each of its rows repeated this many times
     granule: int = 1  # rows that it would rather make at a time
+    pixels: int = 2  # that it makes at a time, where that is why it has a granule
     reduces: bool = False  # its rows are the input's; the output is made with the last
 
     @property

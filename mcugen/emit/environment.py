@@ -106,7 +106,7 @@ def environment() -> jinja2.Environment:
     result.filters.update(c_string=c_string, c_comment=c_comment, c_float=c_float, c_array=c_array)
     result.filters.update(c_call=c_call, c_type=c_type, assembly=assembly)
     result.globals.update(BLANK="")  # Jinja2 drops a blank line that follows a line statement
-    result.globals.update(var=var, ring_slot=ring_slot, require=require)
+    result.globals.update(var=var, ring_slot=ring_slot, require=require, zip=zip)
     result.tests.update(mentioning=mentioning)
     return result
 

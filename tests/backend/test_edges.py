@@ -49,6 +49,15 @@ def test_sums_at_the_edge_of_24_bits(monkeypatch, name, cpu, past):
 
 
 @pytest.mark.parametrize("past", [0, 1])
+def test_chained_sums_at_the_edge_of_24_bits(monkeypatch, past):
+    prefer(monkeypatch, "chains")
+    weight = filters_that_sum_to((1 << 23) // 255 + past, 300).reshape(-1, 1, 3, 100)
+    conv = Conv(weight=weight, window=Window((1, 3)), **numbers(1.3 / 2**17))
+    code = assert_exact_at_extremes((1, 7, 100), [conv], "cortex-m4")
+    assert (kernels_of(code) == ["chains"]) == (not past)
+
+
+@pytest.mark.parametrize("past", [0, 1])
 def test_sums_at_the_edge_of_21_bits(monkeypatch, past):
     prefer(monkeypatch, "planes")
     weight = filters_that_sum_to((1 << 20) // 128 - 1 + past, 75).reshape(-1, 5, 5, 3)

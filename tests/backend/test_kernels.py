@@ -55,7 +55,14 @@ def tiny(net):
     return net
 
 
+def four_pixels(net):
+    net.conv(5, (3, 4), padding="same", **RELU).conv(34, (2, 3), (1, 2), (1, 0, 3, 2), **EXTREME)
+    net.conv(7, (1, 1), rescale="short").conv(4, (2, 2), dilation=(2, 2), padding="same", connected=0.5, **RELU)
+    return net.conv(6, padding="same", **RELU).activation("tanh").max_pool().conv(3, (1, 2)).max_pool((2, 1))
+
+
 CASES = {
+    "chains": [((9, 21, 3), four_pixels), ((17, 22, 1), pooled)],
     "sparse": [((21,), dense_chain), ((9, 8, 3), windows), ((6, 7, 2), low_bits)],
     "pairs": [((21,), dense_chain), ((9, 8, 3), windows)],
     "depthwise": [((7, 13, 5), one_channel_each)],
@@ -87,7 +94,7 @@ def prefer(monkeypatch, name, pick=lambda steps: steps):
 
 
 def kernels_of(code):
-    return [layer.kernel.split()[0] for layer in code.plan.layers if layer.macs]
+    return [layer.kernel.split()[0].rstrip(",") for layer in code.plan.layers if layer.macs]
 
 
 @pytest.mark.parametrize(("name", "cpu", "shape", "build"), ROWS)

@@ -3,6 +3,7 @@
 from mcugen.backend.kernels import (
     avr,
     binary,
+    chains,
     conversion,
     depthwise,
     direct,
@@ -41,6 +42,7 @@ KERNELS: list[Kernel] = [
     avr.KERNEL,
     sparse.KERNEL,
     pairs.KERNEL,
+    chains.KERNEL,
     planes.KERNEL,
     triples.KERNEL,
     vector.KERNEL,

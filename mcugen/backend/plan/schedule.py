@@ -1,5 +1,6 @@
 """Runs neighbouring steps a few rows at a time, so that the tensors between them need only a ring of rows."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -25,11 +26,11 @@ class Pipeline:
 
     @property
     def cycles(self) -> float:
-        """An estimate. A step that would rather make two rows at a time wastes a pixel on each single row."""
+        """An estimate. A step that would rather make more rows at a time wastes part of a tile on each single row."""
         short = (
             step for step, rows in zip(self.steps, self.granules, strict=True) if rows < min(step.granule, step.rows)
         )
-        wasted = sum(step.cycles / step.stage.output.width for step in short)
+        wasted = sum(step.cycles * (-step.stage.output.width % step.pixels) / step.stage.output.width for step in short)
         return sum(step.cycles for step in self.steps) + wasted + CALL_CYCLES * self.calls
 
     def bytes_of(self, storage: Storage) -> int:
@@ -47,9 +48,9 @@ class Pipeline:
 
 
 class Scheduler:
-    def __init__(self, steps: list[Step], scores: Storage, frugal: bool) -> None:
-        """`frugal`: take the least RAM, with the shortest granules."""
-        self.steps, self.scores, self.frugal = steps, scores, frugal
+    def __init__(self, steps: list[Step], scores: Storage, frugal: bool, room: float = math.inf) -> None:
+        """`frugal`: take the least RAM, with the shortest granules. Fewer calls are not bought with over `room`."""
+        self.steps, self.scores, self.frugal, self.room = steps, scores, frugal, room
         self.last_reader = {view.storage: at for at, step in enumerate(steps) for view in step.stage.inputs}
         self.held = [0]  # bytes of the tensors that are alive on entry to each step
         for at, step in enumerate(steps):
@@ -63,7 +64,7 @@ class Scheduler:
         peaks = [0]
         for end, candidates in enumerate(ending_at, 1):
             peaks.append(min(max(peaks[end - len(pipeline.steps)], pipeline.bytes) for pipeline in candidates))
-        allowed = peaks[-1] * (1 if self.frugal else RAM_SLACK) + WORTH_STREAMING
+        allowed = min(peaks[-1] * (1 if self.frugal else RAM_SLACK), max(self.room, peaks[-1])) + WORTH_STREAMING
         best: list[tuple[float, Pipeline | None]] = [(0, None)]
         for end, candidates in enumerate(ending_at, 1):
             fitting = [(best[end - len(g.steps)][0] + g.calls, g) for g in candidates if g.bytes <= allowed]

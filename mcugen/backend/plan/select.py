@@ -22,6 +22,7 @@ FLASH_PRICES = (0.05, 0.15, 0.5, 1, 2, 4, 8, 1000)  # shares of the time that a 
 MOST_SLOWDOWN = 1.8  # that the memory goal accepts
 RAM_DOUBT = 1.25  # how far too high an offer's RAM may be
 MOST_CAPS = 16
+OTHER_RAM = 192  # bytes beside tensors, scratch and the steps' own stack
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,9 @@ class Selector:
             if pipelines:
                 yield badness, pipelines
                 continue
+            room = self.goal.ram - max(step.stack for step in steps) - OTHER_RAM
             for frugal in (False, True):
-                pipelines = Scheduler(steps, self.scores, frugal).pipelines()
+                pipelines = Scheduler(steps, self.scores, frugal, room).pipelines()
                 ram = max(pipeline.bytes for pipeline in pipelines) + stack_bytes(pipelines)
                 badness = self.goal.badness(sum(pipeline.cycles for pipeline in pipelines), flash_bytes(steps), ram)
                 heapq.heappush(queue, (badness, order + frugal, steps, pipelines))
@@ -106,7 +108,9 @@ class Selector:
         for cap in [*needs[:: -(-len(needs) // MOST_CAPS)], needs[-1], max(self.goal.ram, least)]:
             fitting = [[offer for offer in offers if offer.ram <= cap] for offers in self.offers]
             by_rows = [[offer for offer in offers if offer.step.reach] or offers for offers in fitting]
-            for allowed in (fitting, by_rows):
+            granules = sorted({offer.step.granule for offers in by_rows for offer in offers})[1:-1]
+            in_short_rings = ([[o for o in each if o.step.granule <= g] or each for each in by_rows] for g in granules)
+            for allowed in (fitting, by_rows, *in_short_rings):
                 choices |= dict.fromkeys(_cheapest(allowed, price * self.cycles_per_byte) for price in FLASH_PRICES)
         flash_limit = self.options.flash_limit or math.inf
         flash = {choice: flash_bytes([offer.step for offer in choice]) for choice in choices}
