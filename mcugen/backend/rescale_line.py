@@ -28,6 +28,8 @@ class Line(NamedTuple):
 
 def find_line(rescale: Rescale, reach: Array, zero: int, low: int, high: int) -> Line | None:
     """One that equals the rescale plus `zero`, clamped, for each channel's sums up to its `reach` either way."""
+    if not np.ptp(rescale.factors):  # one line then serves all
+        rescale, reach = rescale.take([0]), reach.max(keepdims=True)
     columns = np.stack(np.broadcast_arrays(rescale.multiplier, rescale.shift, reach)).astype(np.int64)
     return _search(columns.tobytes(), rescale.rounding, zero, low, high)
 

@@ -132,6 +132,23 @@ def test_a_flattened_map_is_never_kept_whole(cpu):
     assert code.plan.workspace_bytes < 38 * 19 * 7 / 4
 
 
+@pytest.mark.parametrize(("cpu", "end"), [("cortex-m0", 0), ("cortex-m3", 0), ("cortex-m4", 1)])
+def test_neighbouring_patches_share_a_list(monkeypatch, cpu, end):
+    prefer(monkeypatch, "sparse", lambda steps: [step for step in steps if step.parameters.strip][end : end + 1])
+    net = Builder((5, 21, 3), seed=6).conv(18, padding="same", **RELU).conv(9, (2, 4), (1, 2), (1, 0, 4, 3), **RELU)
+    code = assert_exact(net.conv(3, (2, 2), dilation=(2, 1), **EXTREME).graph(), cpu, "memory", trace=False)
+    assert all(layer.kernel.endswith("by columns") for layer in code.plan.layers)
+
+
+@pytest.mark.parametrize("cpu", ["cortex-m3", "cortex-m4"])
+def test_a_rescale_that_filters_share_leaves_only_their_biases(monkeypatch, cpu):
+    prefer(monkeypatch, "sparse", lambda steps: [step for step in steps if step.parameters.shared][-1:])
+    graph = Builder((2, 3, 5), seed=7).conv(11, (1, 1), **RELU).dense(20, **RELU).dense(3, rounding="twice").graph()
+    for rescale in (node.op.rescale for node in graph.nodes if hasattr(node.op, "rescale")):
+        rescale.multiplier[...], rescale.shift[...] = rescale.multiplier[0], rescale.shift[0]
+    assert kernels_of(assert_exact(graph, cpu, trace=False)) == ["sparse"] * 3
+
+
 @pytest.mark.parametrize("cpu", cpus_of("sparse"))
 def test_lists_in_pieces_and_sums_in_batches(monkeypatch, cpu):
     prefer(monkeypatch, "sparse", lambda steps: sorted(steps, key=lambda step: step.scratch_bytes)[:1])
