@@ -90,7 +90,7 @@ def prefer(monkeypatch, name, pick=lambda steps: steps):
         suits = isinstance(job.stage.op, TABLE[name].operators)
         return pick(list(TABLE[name].offer(job)) if suits else []) or kernels.candidates(job)
 
-    monkeypatch.setattr("mcugen.backend.program.candidates", candidates)
+    monkeypatch.setattr("mcugen.backend.plan.offers.candidates", candidates)
 
 
 def kernels_of(code):
