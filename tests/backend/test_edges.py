@@ -58,12 +58,21 @@ def test_chained_sums_at_the_edge_of_24_bits(monkeypatch, past):
 
 
 @pytest.mark.parametrize("past", [0, 1])
-def test_sums_at_the_edge_of_21_bits(monkeypatch, past):
-    prefer(monkeypatch, "planes")
+@pytest.mark.parametrize(("form", "cpu"), [("fours", "cortex-m3"), ("paired", "cortex-m4")])
+def test_shared_products_of_a_vector_at_the_edge_of_24_bits(monkeypatch, form, cpu, past):
+    prefer(monkeypatch, "vector", lambda steps: [step for step in steps if form in step.kernel])
+    dense = Dense(weight=filters_that_sum_to((1 << 23) // 255 + past, 301), **numbers(1.3 / 2**17))
+    assert (form in assert_exact_at_extremes((301,), [dense], cpu).plan.layers[0].kernel) == (not past)
+
+
+@pytest.mark.parametrize("past", [0, 1])
+@pytest.mark.parametrize("name", ["planes", "triples"])
+def test_sums_at_the_edge_of_21_bits(monkeypatch, name, past):
+    prefer(monkeypatch, name)
     weight = filters_that_sum_to((1 << 20) // 128 - 1 + past, 75).reshape(-1, 5, 5, 3)
     conv = Conv(weight=weight, window=Window((5, 5)), **numbers(1.3 / 2**15))
     code = assert_exact_at_extremes((6, 10, 3), [conv, MaxPool(Window((2, 2), (2, 2)))], "cortex-m3")
-    assert (kernels_of(code) == ["planes"]) == (not past)
+    assert (kernels_of(code) == [name]) == (not past)
 
 
 @pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m3", "cortex-m4"])
@@ -94,6 +103,12 @@ LARGE = {
     "most taps": ("depthwise", (66, 9, 2), lambda net: net.depthwise((8, 8), padding="same").depthwise((64, 1))),
     "many maps": ("planes", (6, 6, 56), lambda net: net.conv(2, (5, 5), weights="2-bit").max_pool()),
     "far taps": ("planes", (10, 18, 2), lambda net: net.conv(2, (5, 5), (5, 13), weights="4-bit").max_pool()),
+    "far lanes": (
+        "triples",
+        (2, 9, 140),
+        lambda net: net.conv(700, (2, 2), weights="2-bit").conv(3, (1, 1), weights="2-bit"),
+    ),
+    "a long vector": ("vector", (4099,), lambda net: net.dense(3, **RELU).dense(4107, weights="extreme", **RELU)),
     "the widest map": ("planes", (3, 181, 1), lambda net: net.conv(2, (2, 2), **RELU).max_pool((2, 1))),
 }
 

@@ -50,8 +50,8 @@ def along_time(net):
 
 
 def tiny(net):
-    for outputs, numbers in [(12, RELU), (16, RELU), (2, EXTREME), (6, RELU), (37, RELU), (1, EXTREME)]:
-        net.dense(outputs, **numbers)
+    for outputs, relu in [(12, True), (16, True), (2, False), (6, True), (37, True), (1, False)]:
+        net.dense(outputs, relu=relu, **EXTREME)
     return net
 
 
@@ -64,7 +64,7 @@ def four_pixels(net):
 CASES = {
     "chains": [((9, 21, 3), four_pixels), ((17, 22, 1), pooled)],
     "sparse": [((21,), dense_chain), ((9, 8, 3), windows), ((6, 7, 2), low_bits)],
-    "pairs": [((21,), dense_chain), ((9, 8, 3), windows)],
+    "pairs": [((9, 8, 3), windows)],
     "depthwise": [((7, 13, 5), one_channel_each)],
     "planes": [((17, 22, 1), pooled)],
     "triples": [((17, 22, 1), pooled), ((1, 45, 3), along_time)],
@@ -80,6 +80,7 @@ def cpus_of(name):
 
 
 ROWS = [(name, cpu, *case) for name, cases in CASES.items() for cpu in cpus_of(name) for case in cases]
+ROWS = [row for row in ROWS if row[:2] != ("vector", "rv32imc")]  # it runs only where it has assembly
 ROWS += [("planes", cpu, (7, 14, 2), unpooled) for cpu in ("cortex-m0", "cortex-m3", "rv32imc")]
 
 
@@ -115,7 +116,7 @@ def test_patches_of_odd_depth(monkeypatch, end):
 @pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m3", "cortex-m4"])
 @pytest.mark.parametrize("end", [0, -1])
 def test_tiny_layers_with_one_rescale(monkeypatch, cpu, end):
-    prefer(monkeypatch, "vector", lambda steps: sorted(steps, key=lambda step: (step.skips, step.kernel))[end:][:1])
+    prefer(monkeypatch, "vector", lambda steps: sorted(steps, key=lambda step: (step.skips, step.cycles))[end:][:1])
     graph = tiny(Builder((3,), seed=2)).graph()
     for rescale in (node.op.rescale for node in graph.nodes if node.op.kind == "dense"):
         rescale.multiplier[:], rescale.shift[:] = rescale.multiplier[0], rescale.shift[0]

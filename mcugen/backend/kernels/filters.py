@@ -43,7 +43,11 @@ class Filters:
         return cls(source, stage.output, weight, bias, rescale, window, groups, stage.pool or NO_POOL)
 
     def epilogue(self, job: Job) -> Epilogue:
-        return epilogue_of(job, self.rescale, self.largest_sums if self.rescale else 0)
+        """Filters that share a factor are given one bound, so that they share a line too."""
+        if not self.rescale:
+            return epilogue_of(job)
+        shared = not np.ptp(self.rescale.factors)
+        return epilogue_of(job, self.rescale, np.full(self.count, self.largest_sum) if shared else self.largest_sums)
 
     def cost(self, work: Work, loop_bytes: int, weights: Array, passes: float) -> Cost:
         """For a kernel that reads all of these weights in each pass."""

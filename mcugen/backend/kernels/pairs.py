@@ -1,4 +1,4 @@
-"""Dense layers and convolutions for SMLAD, which multiplies two pairs of 16-bit values.
+"""Convolutions for SMLAD, which multiplies two pairs of 16-bit values.
 
 A half-word holds two filters' weights, low + 256 * high. SMLAD on it and on its low bytes alone gives
 both sums, as long as the high filter's fits 24 bits. So weights come straight from flash, a byte each.
@@ -19,7 +19,7 @@ from mcugen.targets.cost import Work
 
 QUAD = 4  # inputs in a word of bytes
 SUM_BITS = 24
-TILES = {1: (8, 6, 4, 2), 2: (4, 2)}  # filters, by the pixels in a tile: eight sums fit the registers
+PIXELS, TILES = 2, (4, 2)  # and filters in a tile: eight sums fit the registers
 UNROLLS = (1, 2, 4, 8)  # quads
 MOST_LOOP_BYTES = 1024  # a common size of instruction cache
 MOST_UNROLLED_QUADS, MOST_UNROLLED_COPIES = 16, 16  # in making patches
@@ -30,17 +30,14 @@ WIDENING, RUN = Work(load=1, load_run=1, store=2, alu=2), Work(alu=16, branch=3)
 @dataclass(frozen=True)
 class PairsTile(Parameters):
     filters: int
-    pixels: int
     stored: int  # filters whose results are kept: fewer, where the layer has fewer
     quads: int  # of inputs
     unroll: int  # quads in the loop; straight code does the rest
-    overlap: int  # inputs that the last quad shares with the one before
-    dtype: str  # of the inputs
     epilogue: Epilogue
 
     @property
     def iterations(self) -> int:
-        return 0 if self.quads < 2 * self.unroll else (self.quads - bool(self.overlap)) // self.unroll
+        return 0 if self.quads < 2 * self.unroll else self.quads // self.unroll
 
     @property
     def rest(self) -> int:
@@ -71,7 +68,7 @@ class Pairs(Parameters):
     multiply: Routine
     table: Storage | None
     weights: Storage
-    patches: Patches | None = None  # None: one pixel, straight from the input
+    patches: Patches | None = None
 
 
 def offer(job: Job) -> Iterator[Step]:
@@ -80,29 +77,24 @@ def offer(job: Job) -> Iterator[Step]:
         return
     if not (epilogue := filters.epilogue(job)).fits_tile:
         return
-    window, run = filters.window, filters.length // filters.runs
-    whole_input = filters.length == filters.source.size and window.span == window.size and not any(window.padding)
-    if whole_input and filters.length >= QUAD:
-        yield from _steps(job, filters, epilogue, 1, filters.length)
-        return
+    run = filters.length // filters.runs
     if run >= QUAD:
-        yield from _steps(job, filters, epilogue, 2, run)
+        yield from _steps(job, filters, epilogue, run)
     if run % QUAD:
-        yield from _steps(job, filters, epilogue, 2, None)
+        yield from _steps(job, filters, epilogue, None)
 
 
-def _quad_work(filters: int, pixels: int) -> Work:
+def _quad_work(filters: int) -> Work:
     """A tile's, for a quad of inputs."""
-    inputs = Work(load=1, alu=2) if pixels == 1 else Work(load=4)
-    return inputs + Work(load=filters, alu=filters, mac=2 * filters * pixels, load_run=2 * -(-filters // 4))
+    return Work(load=4 + filters, alu=filters, mac=2 * filters * PIXELS, load_run=2 * -(-filters // 4))
 
 
-def _quad_bytes(filters: int, pixels: int) -> int:
-    work = _quad_work(filters, pixels)
+def _quad_bytes(filters: int) -> int:
+    work = _quad_work(filters)
     return int(4 * (work.load + work.alu + work.mac))
 
 
-def _steps(job: Job, filters: Filters, epilogue: Epilogue, pixels: int, run: int | None) -> Iterator[Step]:
+def _steps(job: Job, filters: Filters, epilogue: Epilogue, run: int | None) -> Iterator[Step]:
     flat = filters.weight.reshape(filters.count, -1, run or filters.length)
     if run and (extra := run % QUAD):
         # A run's last word overlaps the one before, so as to stay inside the input.
@@ -110,16 +102,13 @@ def _steps(job: Job, filters: Filters, epilogue: Epilogue, pixels: int, run: int
     flat = padded(flat.reshape(filters.count, -1), QUAD, axis=1)
     quads, together = flat.shape[1] // QUAD, filters.group_size
     size = min(
-        (size for size in TILES[pixels] if size < together + 2),
-        key=lambda size: (
-            -(-together // size) * job.target.cycles(quads * _quad_work(size, pixels) + size * Work(alu=12))
-        ),
+        (size for size in TILES if size < together + 2),
+        key=lambda size: -(-together // size) * job.target.cycles(quads * _quad_work(size) + size * Work(alu=12)),
     )
     weights = _stream(flat, epilogue.records(filters.bias_for(filters.source.zero)), size, filters.groups)
-    overlap, dtype = (-filters.length % QUAD, filters.source.dtype) if pixels == 1 else (0, "int16")
-    longest = MOST_LOOP_BYTES // _quad_bytes(size, pixels)
+    longest = MOST_LOOP_BYTES // _quad_bytes(size)
     for unroll in {min(unroll, longest) for unroll in UNROLLS if unroll < 2 * quads}:
-        tile = PairsTile(size, pixels, min(size, together), quads, unroll, overlap, dtype, epilogue.in_tile)
+        tile = PairsTile(size, min(size, together), quads, unroll, epilogue.in_tile)
         yield _step(job, filters, epilogue, tile, weights, run)
 
 
@@ -134,16 +123,16 @@ def _stream(flat: Array, records: Array, size: int, groups: int) -> Array:
 
 
 def _step(job: Job, filters: Filters, epilogue: Epilogue, tile: PairsTile, weights: Array, run: int | None) -> Step:
-    shape, passes = f"{tile.filters}x{tile.pixels}", -(-filters.pixels // tile.pixels) * filters.pool.area
-    per_tile = tile.quads * _quad_work(tile.filters, tile.pixels) + tile.iterations * LOOP + TILE
+    shape, passes = f"{tile.filters}x{PIXELS}", -(-filters.pixels // PIXELS) * filters.pool.area
+    per_tile = tile.quads * _quad_work(tile.filters) + tile.iterations * LOOP + TILE
     work = passes * (len(weights) * per_tile + filters.groups * CALL)
     work += epilogue.tile_work(job.target, filters.placements * filters.count, filters.result.size)
-    products = _quad_bytes(tile.filters, tile.pixels) * (tile.rest + tile.unroll * bool(tile.iterations))
-    code_bytes, symbol = 70 + 28 * tile.filters * tile.pixels + products, f"multiply_{shape}_k{QUAD * tile.quads}"
+    products = _quad_bytes(tile.filters) * (tile.rest + tile.unroll * bool(tile.iterations))
+    code_bytes, symbol = 70 + 28 * tile.filters * PIXELS + products, f"multiply_{shape}_k{QUAD * tile.quads}"
     multiply = Routine("multiply_pairs", tile, code_bytes, ("assembly",), symbol)
     parameters = Pairs(filters, multiply, epilogue.table, job.constant("weights", weights))
     step = Step(job, "pairs", f"pairs {shape}", parameters, filters.cost(work, code_bytes, weights, passes), 40, 80)
-    return step if tile.pixels == 1 else _with_patches(step, parameters, tile.quads, run)
+    return _with_patches(step, parameters, tile.quads, run)
 
 
 def _with_patches(step: Step, parameters: Pairs, quads: int, run: int | None) -> Step:

@@ -19,6 +19,8 @@ class Coefficients(Parameters):
     constants: tuple[int, ...]  # with 31 fraction bits
 
 
+VALUE = Work(load=5, load_run=5, store=1, alu=24, wide_multiply=1, branch=3, spill=3)
+ROW = Work(alu=45, wide_multiply=7, branch=5, call=1)
 MULTIPLY = Routine("fixed_multiply", code_bytes=60)
 RECIPROCAL = Routine("fixed_reciprocal", Coefficients(fixed_point.NEWTON_START), 90, (MULTIPLY,))
 FIXED_LOG = Routine("fixed_log", Coefficients(fixed_point.LOG), 250, (RECIPROCAL,))
@@ -57,7 +59,7 @@ def offer(job: Job) -> Iterator[Step]:
             steps=None if op.log else fixed_point.steps_in_one(result.quant),
             terms=op.log_terms(source, result.quant) if op.log else None,
         )
-    cost = Cost(result.size * Work(load=5, load_run=5, store=1, alu=80, branch=3))
+    cost = Cost(result.size * VALUE + result.size // result.shape[-1] * ROW)
     yield Step(job, "softmax", "softmax", parameters, cost, code_bytes=200 + 60 * bool(mask), stack=96, helpers=helpers)
 
 

@@ -52,7 +52,8 @@ class Goal:
         """A logarithm."""
         factors = [
             (cycles, 1),
-            (flash, self.flash_exponent),
+            (max(flash, FREE_FLASH), self.flash_exponent),
+            (flash, TIE_BREAK / 2),
             (max(ram, FREE_RAM), self.ram_exponent),
             (ram, TIE_BREAK),
             (max(flash / self.flash, 1), max(self.flash / FLASH_FOR_E, 2)),
