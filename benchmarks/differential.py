@@ -13,17 +13,22 @@ import random
 import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from mcugen.targets.cpus import CPUS
 from tests.graphs import PRECISIONS
 from tests.random_graphs import assert_case_exact, random_case
+from tests.random_streams import random_stream
 
 
 def attempt(options, seed):
     """The seed, its case, the kernels that passed, and its failure if any."""
     case = random_case(random.Random(seed), options.precision, options.cpu, options.optimize, options.edges)
+    if random.Random(f"stream {seed}").random() < options.streams:
+        graph, stride = random_stream(random.Random(seed), case.graph.precision)
+        case = replace(case, graph=graph, stride=stride)
     try:
         if options.keep:
             case.generate().write(options.keep)
@@ -42,6 +47,7 @@ def main():
     parser.add_argument("--precision", choices=PRECISIONS)
     parser.add_argument("--optimize", choices=["speed", "memory"])
     parser.add_argument("--edges", type=float, default=0.3, help="the share with state or several inputs or outputs")
+    parser.add_argument("--streams", type=float, default=0.1, help="the share that are windows, with push")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--log", type=Path, default=Path(os.devnull), help="a line for each seed that passed")
     parser.add_argument("--keep", type=Path, help="a folder for the last case's C")

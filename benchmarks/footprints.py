@@ -1,6 +1,6 @@
 """The flash and RAM that exports state, against real links and stacks of every public function at -O2 and -Os.
 
-python -m benchmarks.footprints [--graphs N] [--seed N] [--cpu NAME]...
+python -m benchmarks.footprints [--graphs N] [--seed N] [--streams] [--cpu NAME]...
 """
 
 import argparse
@@ -10,13 +10,14 @@ import sys
 import numpy as np
 
 from mcugen.targets.cpus import CPUS
-from tests.footprints import random_margins
+from tests.footprints import random_margins, stream_margins
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--graphs", type=int, default=40, help="for each CPU")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--streams", action="store_true", help="models with push")
     parser.add_argument("--cpu", action="append", choices=CPUS)
     options = parser.parse_args()
 
@@ -25,7 +26,7 @@ def main():
     for cpu in options.cpu or CPUS:
         found = []
         for seed in range(options.seed, options.seed + options.graphs):
-            for margin in random_margins(random.Random(f"{cpu} {seed}"), cpu):
+            for margin in (stream_margins if options.streams else random_margins)(random.Random(f"{cpu} {seed}"), cpu):
                 found.append((margin.flash_ratio, margin.spare_ram))
                 if margin.flash_ratio < 1 or margin.spare_ram < 0:
                     low += 1

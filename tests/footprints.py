@@ -1,6 +1,7 @@
 """Holds the flash and RAM that a plan states against a real link and a real stack."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ from mcugen.runners import avr
 from mcugen.runners.runner import Build
 from mcugen.targets.cpus import CPUS
 from mcugen.verify.probes import probe_inputs
+from mcugen.verify.stream import last_stride
 from tests.random_graphs import random_case
+from tests.random_streams import random_stream
 from tests.support import generate, open_runner
 
 LEVELS = ("-O2", "-Os")
@@ -29,6 +32,11 @@ def margins(code, place="emulator", chip=None):
         with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
             runner = open_runner(code, place, Path(folder), Build(level))
             real = avr.measure_footprint(code, sample[0], [level], chip) if chip else runner.footprint(sample[0])
+            if code.plan.stream and not chip:
+                pushed = runner.profile_push(*last_stride(code, sample)[1:])
+                real, stream = replace(real, stack=max(real.stack, pushed.stack)), code.plan.stream
+                what = f"push on {runner.platform} at {level}, flash {pushed.flash}, stack {pushed.stack}: {kernels}"
+                yield Margin(stream.flash / pushed.flash, stream.ram - pushed.static_ram - pushed.stack, what)
         what = f"{code.graph.precision} on {chip or runner.platform} at {level}, {real}: {kernels}"
         yield Margin(plan.flash / real.flash, plan.ram - real.ram, what)
 
@@ -49,3 +57,10 @@ def random_margins(choose, cpu):
         assert "over the limit" in str(error)
         return []
     return list(margins(code, place, chip))
+
+
+def stream_margins(choose, cpu):
+    """Of a random model with `push`."""
+    graph, stride = random_stream(choose, choose.choice(["int8", "int8", "int16", "float32"]))
+    place = cpu if CPUS[cpu].is_tuned else choose.choice([name for name in CPUS if CPUS[name].is_tuned])
+    return list(margins(generate(graph, cpu, choose.choice(["speed", "memory"]), stride=stride), place))

@@ -361,15 +361,18 @@ class Case:
     constant_time: bool
     roomy: bool  # with memory to spare, a small graph gets the fast kernels that large ones do
     level: str
+    stride: int = 0
 
     def generate(self):
         limits = {"ram_limit": 40_000, "flash_limit": 200_000} if self.roomy else {}
-        return generate(self.graph, self.cpu, self.optimize, constant_time=self.constant_time, **limits)
+        options = {"constant_time": self.constant_time, "stride": self.stride}
+        return generate(self.graph, self.cpu, self.optimize, **options, **limits)
 
     def __repr__(self):
         graph = self.graph
         layers = "; ".join(f"{node.name}{graph.shapes[node.name]}" for node in graph.nodes)
         mode = f"{self.optimize}{' constant-time' * self.constant_time}{' roomy' * self.roomy}"
+        mode += f" stride {self.stride}" * bool(self.stride)
         return f"{graph.precision} {self.cpu} {mode} {self.level}: input{graph.input_shape}; {layers}"
 
 

@@ -38,4 +38,9 @@ def test_table(tmp_path):
 
 def test_gestures(tmp_path):
     needs.program("gcc", "arm-none-eabi-gcc")
-    assert follow("gestures", tmp_path)["./build/stream < live.csv"].split() == ["rest"] * 4 + ["shake"] * 4
+    answers = follow("gestures", tmp_path)["./build/stream < live.csv"].split()
+    assert (answers[:16], len(answers), answers[20:]) == (
+        ["rest"] * 16,
+        36,
+        ["shake"] * 16,
+    )  # between, a window has both

@@ -2,22 +2,14 @@
 
 #include "gesture.h"
 
-enum { AXES = 3 };
-
 int main(void)
 {
-    float window[GESTURE_INPUT_SIZE];
-    gesture_input_t input[GESTURE_INPUT_SIZE];
-    int filled = 0;
+    gesture_reading_t reading[GESTURE_CHANNELS];
+    gesture_result_t result;
 
     /* On a board, read the sensor here. */
-    while (scanf("%f,%f,%f", &window[filled], &window[filled + 1], &window[filled + 2]) == AXES) {
-        filled += AXES;
-        if (filled == GESTURE_INPUT_SIZE) {
-            gesture_quantize_input(window, input);
-            puts(gesture_class_name(gesture_classify(input)));
-            filled = 0;
-        }
+    while (scanf("%f,%f,%f", &reading[0], &reading[1], &reading[2]) == GESTURE_CHANNELS) {
+        if (gesture_push(reading, &result)) puts(gesture_class_name(result.index));
     }
     return 0;
 }

@@ -13,6 +13,7 @@ from mcugen.backend import Options, compile_model
 from mcugen.backend.interface import harness_bytes
 from mcugen.backend.manifest import StreamPlan
 from mcugen.backend.program import Program
+from mcugen.backend.stream.compile import is_within
 from mcugen.data import DataOptions
 from mcugen.data.numbered import Data
 from mcugen.emit.projects import LAYOUTS, Format, Layout, render_project, room_beside_example
@@ -68,6 +69,7 @@ class Exported:
     removed: tuple[Path, ...]  # files of an earlier export in another format
     stream: StreamPlan | None = None  # the facts of `push`
     no_room_to_stream: bool = False  # it would have had `push`, but for the limits
+    only_one_fits: bool = False  # the limits hold for a program with `push` or with `calc`, but not with both
 
 
 def export_model(
@@ -202,6 +204,7 @@ def _summary(export: Export, converted: Converted, changes: Changes) -> Exported
         kept=changes.kept,
         removed=changes.removed,
         stream=plan.stream,
+        only_one_fits=not is_within(plan, export.options),
     )
 
 

@@ -70,6 +70,8 @@ def command(as_json: bool, **arguments: Any) -> None:
     exported = export_model(**arguments)
     if exported.no_room_to_stream:
         common.note(f"left out {exported.name}_push, as the model fits its limits only without it")
+    if exported.only_one_fits:
+        common.note(f"{exported.name}_push and {exported.name}_calc each fit the limits, but not in one program")
     for path in exported.kept:
         common.note(f"left {path} as it is, since it was changed after it was exported")
     if exported.quality and any(each.coarse_outputs for each in exported.quality.by_output):

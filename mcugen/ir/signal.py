@@ -31,7 +31,9 @@ class Signal:
             raise UsageError(f"--stride needs a model with one input, but this one has {len(graph.inputs)}")
         source, shape = graph.inputs[0], _seen_shape(graph)
         planes = shape[0] if model.channels_first and math.prod(shape[1:]) > 1 else 1
-        window = model.reading.window or next((size for size in shape[planes > 1 :] if size > 1), 1)
+        sizes = [size for size in shape[planes > 1 :] if size > 1]
+        is_one_step = not sizes or (graph.states and planes == len(sizes) == 1)
+        window = model.reading.window or (1 if is_one_step else sizes[0])
         if source.size % (planes * window):
             raise UsageError(f"--stride: the model's {shape_text(source.shape)} input is no window of {window} steps")
         is_sound = source.quant == Quant("int16", 1.0, 0) and not source.scaling
@@ -58,26 +60,24 @@ class Signal:
 def _seen_shape(graph: Graph) -> Shape:
     """A flat input has the shape that the model first gives it."""
     source = graph.inputs[0]
-    first, *others = graph.readers[source.name] or [None]
-    layout = first and not others and len(source.shape) == 1 and first.op.rearranges and graph.shapes[first.name]
-    return layout or source.shape
+    readers = graph.readers[source.name]
+    reshapes = len(source.shape) == len(readers) == 1 and readers[0].op.rearranges
+    return graph.shapes[readers[0].name] if reshapes else source.shape
 
 
 def check_stride(model: Model, stride: int) -> None:
     if not 0 <= stride <= limits.TENSOR_ELEMENTS:
         raise UsageError(f"--stride is a number of readings from 0 to {limits.TENSOR_ELEMENTS:,}, not {stride}")
-    if stride and model.graph.states and (only := model.reading.stride or stride) != stride:
+    if stride and (only := model.reading.stride or Signal.of(model).window) != stride and model.graph.states:
         raise UsageError(f"this model keeps state from call to call, so its --stride can only be {only}")
-    if stride:
-        Signal.of(model)
 
 
 def default_stride(model: Model) -> int:
     """For a model that was trained on windows or sound: the steps from one result to the next. Otherwise 0."""
     reading, graph = model.reading, model.graph
+    if not reading.window:
+        return 0
     try:
-        if not reading.window:
-            return 0
         signal = Signal.of(model)
     except UsageError:
         return 0

@@ -56,6 +56,8 @@ class Code:
 
 def _fits(plan: Plan, graph: Graph) -> bool:
     """Whether a plan from a file is safe to size buffers and to read traces by."""
+    if plan.stream and not 0 < plan.stream.stride <= limits.TENSOR_ELEMENTS:
+        return False
     return all(0 <= size <= limits.MODEL_BYTES for size in (plan.workspace_bytes, plan.state_bytes)) and all(
         layer.dtype in ("int8", "uint8", "int16", "uint16", "int32", "float32")
         and abs(layer.offset) <= 1 << 16

@@ -59,9 +59,9 @@ def padded(precision="int8", steps=120):
     return net.average_pool().dense(3).softmax().graph()
 
 
-def framed():
+def framed(samples=1034):
     """Sound, which a first layer cuts into frames. The window ends 10 samples after its last frame."""
-    net = Builder((1, 1034, 1), "int16").conv(6, (1, 64), (1, 32), relu=True).conv(8, (1, 3), relu=True).dense(2)
+    net = Builder((1, samples, 1), "int16").conv(6, (1, 64), (1, 32), relu=True).conv(8, (1, 3), relu=True).dense(2)
     graph = net.graph()
     return replace(graph, inputs=(replace(graph.inputs[0], quant=replace(graph.inputs[0].quant, scale=1.0)),))
 
@@ -86,7 +86,7 @@ def several_outputs():
         (framed(), 96, "cortex-m4", "push0_steps[74]"),
         (channels_first(), 4, "rv32imc", "push0_rings"),
         (several_outputs(), 2, "portable", "push0_rings"),
-        (stream(zeros=False), 2, "cortex-m4", "ready_state();"),
+        (stream(zeros=False), 1, "cortex-m4", "ready_state();"),
     ],
     ids=["padding", "phases", "floats", "gaps", "frames", "channels first", "several outputs", "state"],
 )
@@ -136,10 +136,20 @@ def test_a_model_that_was_trained_on_windows_streams_unless_there_is_no_room(tmp
         mcugen.export_model(model, tmp_path, target="cortex-m0", ram_limit=bare.ram + 20, stride=4)
 
 
+def test_a_large_window_keeps_push_where_it_and_calc_each_fit(tmp_path):
+    model = Model.of(framed(5002), reading=Reading(window=5002, rate_hz=8000))
+    roomy = mcugen.export_model(model, tmp_path, target="cortex-m4", optimize="memory")
+    limit = roomy.stream.flash + 100
+    tight = mcugen.export_model(model, tmp_path, target="cortex-m4", optimize="memory", flash_limit=limit)
+    assert tight.stream.stride == 800 and tight.stream.flash <= limit and tight.stream.ram < 5002
+    assert tight.only_one_fits == (tight.flash > limit) and not roomy.only_one_fits
+
+
 @pytest.mark.parametrize(
     ("model", "stride", "message"),
     [
         (Model(two_in_three_out()), 1, "one input"),
+        (Model(stream()), 2, "can only be 1"),
         (Model(padded()), -1, "from 0 to"),
         (Model.of(stream(), reading=Reading(window=4, stride=2)), 1, "can only be 2"),
         (Model(Builder((6,), scaling=InputScaling(np.arange(6.0), np.ones(6))).dense(2).graph()), 1, "by its place"),

@@ -1,12 +1,13 @@
 """A model's `calc` and its `push`, together within the limits."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from mcugen.backend.interface import Readings
 from mcugen.backend.lower.prune import prune
 from mcugen.backend.lower.trim import trim
-from mcugen.backend.manifest import StreamPlan
+from mcugen.backend.manifest import Plan, StreamPlan
 from mcugen.backend.options import Options
 from mcugen.backend.plan.bounds import PublicFunctions, bounds
 from mcugen.backend.plan.footprint import CALL_BYTES, PIPELINE_BYTES
@@ -24,7 +25,10 @@ COUNTER_BYTES = 4
 
 
 def compile_model(model: Model, options: Options) -> Program:
-    """With `options.stride`, the program has a stream, and its plan counts that too."""
+    """With `options.stride`, the program has a stream, and its plan counts that too.
+
+    Hardly any firmware holds a large window for `calc` beside `push`, so there it is enough if each fits the limits.
+    """
     graph = model.graph
     samples = quantize_input(graph, model.calibration.x) if model.calibration else None
 
@@ -32,32 +36,45 @@ def compile_model(model: Model, options: Options) -> Program:
     def calc(limited: Options) -> Program:
         return compile_graph(graph, limited, samples, model.classes)
 
-    if not options.stride:
+    if not (readings := Readings.of(model, options.stride)):
         return calc(options)
-    signal = Signal.of(model)
-    ranked = chains(prune(trim(graph))[0], signal, options.stride, options.optimize)
-    leanest = min(ranked, key=_held_bytes)
-    plain = [chain for chain in ranked if chain[0].is_calc]
-    for chain in dict.fromkeys([*ranked[:MOST_CHAINS], leanest, *plain]):
-        flash_over = 0
-        for _ in range(2):  # the second time, `calc` leaves as much more flash as was lacking
-            try:
-                whole = calc(_leaving_room(options, chain, flash_over))
-                programs = _compiled(chain, whole, options, frugal=bool(flash_over))
-            except McugenError:
-                break
-            for shares_workspace in (chain[0].is_calc, True):
-                program = _joined(model, whole, Stream(signal, chain, programs, shares_workspace))
-                flash_over = max(program.plan.flash - (options.flash_limit or program.plan.flash), 0)
-                if not flash_over and program.plan.ram <= (options.ram_limit or program.plan.ram):
-                    return replace(program, options=replace(options, cpu=program.options.cpu))
-            if not flash_over:
-                break
+    ranked = chains(prune(trim(graph))[0], readings.signal, options.stride, options.optimize)
+    leanest, each_fits = min(ranked, key=_held_bytes), None
+    for chain in dict.fromkeys([*ranked[:MOST_CHAINS], leanest, *(chain for chain in ranked if chain[0].is_calc)]):
+        if each_fits and chain[0].is_calc:  # which would keep the whole window
+            continue
+        for program in _attempts(model, chain, options, calc):
+            plan, program = program.plan, replace(program, options=replace(options, cpu=program.options.cpu))
+            if is_within(plan, options):
+                return program
+            if not readings.window_travels and plan.stream and is_within(plan.stream, options):
+                each_fits = each_fits or program
+    if each_fits:
+        return each_fits
     calc(options)  # says what is wrong, if the model does not fit even alone
     raise McugenError(
         f"the model fits its limits only without push, which needs code and {_held_bytes(leanest):,} B more RAM "
         "to keep the window: raise the limits, or pass --stride 0"
     )
+
+
+def is_within(plan: Plan | StreamPlan, options: Options) -> bool:
+    return plan.flash <= (options.flash_limit or plan.flash) and plan.ram <= (options.ram_limit or plan.ram)
+
+
+def _attempts(model: Model, chain: Chain, options: Options, calc: Callable[[Options], Program]) -> Iterator[Program]:
+    """Ever leaner: with one workspace for both, with the weights of `calc`, and with a smaller `calc`."""
+    signal, flash_over = Signal.of(model), 0
+    for frugal, shrinks in ((False, False), (True, False), (True, True)):
+        try:
+            whole = calc(_leaving_room(options, chain, flash_over * shrinks))
+            programs = _compiled(chain, whole, options, frugal)
+        except McugenError:
+            return
+        for shares_workspace in dict.fromkeys([chain[0].is_calc, True]):
+            yield (program := _joined(model, whole, Stream(signal, chain, programs, shares_workspace)))
+        if (flash_over := program.plan.flash - (options.flash_limit or program.plan.flash)) <= 0:
+            return
 
 
 def _held_bytes(chain: Chain) -> int:

@@ -2,6 +2,7 @@
 
 from mcugen.emit.projects import LAYOUTS
 from mcugen.errors import McugenError
+from mcugen.ir.signal import default_stride
 from mcugen.store.export_folder import MODEL, Export
 from mcugen.targets.board import Board
 from mcugen.targets.boards import board_argument, list_boards
@@ -51,6 +52,7 @@ def _export_again(export: Export, board: Board, optimize: str) -> str:
     options = ["--name", name] if name != "nerve" else []
     options += ["--optimize", optimize] if optimize != "speed" else []
     options += ["--constant-time"] if export.options.constant_time else []
+    options += ["--stride", str(export.options.stride)] if export.options.stride != default_stride(export.model) else []
     options += ["--precision", "float32"] if export.model.graph.precision == "float32" else []
     for kind, layout in LAYOUTS.items():
         if layout.templates and (folder / next(iter(layout.templates))).is_file() and export.source.parent != folder:
