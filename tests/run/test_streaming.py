@@ -141,7 +141,7 @@ def test_a_large_window_keeps_push_where_it_and_calc_each_fit(tmp_path):
     roomy = mcugen.export_model(model, tmp_path, target="cortex-m4", optimize="memory")
     limit = roomy.stream.flash + 100
     tight = mcugen.export_model(model, tmp_path, target="cortex-m4", optimize="memory", flash_limit=limit)
-    assert tight.stream.stride == 800 and tight.stream.flash <= limit and tight.stream.ram < 5002
+    assert tight.stream.stride == 800 and tight.stream.flash <= limit and tight.stream.ram < tight.input_bytes
     assert tight.only_one_fits == (tight.flash > limit) and not roomy.only_one_fits
 
 
