@@ -14,6 +14,7 @@ from mcugen.ir.ops.features import SAMPLES
 from mcugen.ir.ops.spectrogram import mel_edges
 from tests.features.signals import MFCC, alone, extremes, outputs, speech, windows
 from tests.support import assert_exact
+from tests.toolchains import WARNINGS
 
 BANDS = ops.Spectrogram(frame=61, hop=9, edges=(0.0, 0.1, 0.2, 0.5), centered=True)
 
@@ -73,8 +74,8 @@ def test_statistics_are_what_they_are_called():
 def test_the_c_is_exact_at_the_extremes(op, channels, result, cpu):
     graph = alone(op, op.frame + op.hop, channels, result)
     rows = extremes(graph.inputs[0].size).reshape(-1, *graph.input_shape)
-    assert_exact(graph, cpu, inputs=rows, on=["host"], level="-O0", sanitize=True, trace=False)
-    assert_exact(graph, cpu, inputs=rows[3::3], on=["emulator"], trace=False)
+    assert_exact(graph, cpu, inputs=rows, on=["host"], level="-O0", sanitize=True, flags=WARNINGS, trace=False)
+    assert_exact(graph, cpu, inputs=rows[3::3], on=["emulator"], flags=WARNINGS, trace=False)
 
 
 @pytest.mark.parametrize(

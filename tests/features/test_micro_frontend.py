@@ -16,6 +16,7 @@ from tests import needs
 from tests.features.signals import extremes, frontend, outputs, speech, windows
 from tests.importers.oracles import run_micro
 from tests.support import assert_exact
+from tests.toolchains import WARNINGS
 
 
 def original(sound):
@@ -63,8 +64,17 @@ def test_the_c_is_exact(cpu, result):
         frontend(50, 160, result),
         frontend(result=result),
     )
-    assert_exact(long, cpu, inputs=windows(sound, long, 8000), on=["host"], level="-O0", sanitize=True, trace=False)
-    assert_exact(short, cpu, inputs=windows(sound, short, 3000)[:14], on=["emulator"], trace=False)
+    assert_exact(
+        long,
+        cpu,
+        inputs=windows(sound, long, 8000),
+        on=["host"],
+        level="-O0",
+        sanitize=True,
+        flags=WARNINGS,
+        trace=False,
+    )
+    assert_exact(short, cpu, inputs=windows(sound, short, 3000)[:14], on=["emulator"], flags=WARNINGS, trace=False)
 
 
 @pytest.mark.parametrize(("name", "peak"), [("okay_nabu", 255), ("other_words", 11)])

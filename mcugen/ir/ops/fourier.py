@@ -34,7 +34,7 @@ def spans(points: int) -> list[int]:
 
 
 def _roots(turns: Array) -> Array:
-    return np.floor(0.5 + ONE * np.stack([np.cos(2 * np.pi * turns), -np.sin(2 * np.pi * turns)])).astype(np.int32)
+    return np.asarray(np.floor(0.5 + ONE * np.stack([np.cos(2 * np.pi * turns), -np.sin(2 * np.pi * turns)])), np.int32)
 
 
 @functools.cache

@@ -65,7 +65,7 @@ def tables() -> Tables:
 
 
 def _nearest(values: Array) -> Array:
-    return np.floor(values + 0.5).astype(np.int64)
+    return np.asarray(np.floor(values + 0.5), np.int64)
 
 
 def _wrapped(values: Array) -> Array:
@@ -110,7 +110,7 @@ def _controlled(signal: Array, noise: Array) -> Array:
     fraction = _fraction(noise, 10)
     gain = constant + _rounded(((square * fraction >> 5) + (linear << 5)) * fraction)
     ratio = signal * gain >> 6  # signal to noise, with 12 fraction bits
-    return np.where(ratio < 8192, ratio * ratio >> 20, (ratio >> 6) - 64)
+    return np.asarray(np.where(ratio < 8192, ratio * ratio >> 20, (ratio >> 6) - 64))
 
 
 def _logarithm(values: Array) -> Array:

@@ -132,7 +132,7 @@ class Spectrogram(Features):
 
     @cached_property
     def window(self) -> Array:
-        return np.rint(self._hann * ONE).astype(np.int32)
+        return np.asarray(np.rint(self._hann * ONE), np.int32)
 
     @cached_property
     def _dct(self) -> Array:
@@ -150,7 +150,7 @@ class Spectrogram(Features):
 
     @cached_property
     def cosines(self) -> Array:
-        return np.rint(self._dct * self._cosine_one).astype(np.int64)
+        return np.asarray(np.rint(self._dct * self._cosine_one), np.int64)
 
     def measure(self, frames: Array) -> Array:
         frames = frames - frames.mean(axis=1, keepdims=True) if self.centered else frames
