@@ -73,7 +73,7 @@ def _wrapped(values: Array) -> Array:
 
 
 def _rounded(products: Array) -> Array:
-    return (products + (1 << 14)) >> 15
+    return np.asarray((products + (1 << 14)) >> 15)
 
 
 def _butterfly(points: Array, twiddles: Array) -> Array:
