@@ -9,30 +9,44 @@ The values are floats, or 16-bit integers less their zero point. A unit's weight
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from mcugen.backend.epilogue import INT32_LIMIT, Rescaler, rescaler_of
 from mcugen.backend.kernels.filters import packed, padded
-from mcugen.backend.step import Job, Parameters, Routine
+from mcugen.backend.step import Helper, Job, Parameters, Routine
 from mcugen.backend.storage import Storage, narrowest
-from mcugen.ir.numerics import Array, Quant
+from mcugen.ir.numerics import Array, Quant, Rescale
 from mcugen.ir.ops import Dense
 from mcugen.ir.ops.recurrent import Recurrent
 from mcugen.targets.cost import Work
+from mcugen.targets.target import Target
 
 Packing = Literal["plain", "halves", "pairs", "thirds"]
 QUAD, SUM_BITS = 4, 24
-MOST_UNROLLED_QUADS = 5
+# With SMLAD: values in straight code, and from where on a loop takes so many. A unit's code then fits a 1 KB cache.
+MOST_STRAIGHT, LONG = 16, 48
+PIECE_BITS = {3: 11, 4: 8}  # of a multiplier, by the pieces that it is cut into
 LOOP = Work(alu=3, branch=1)
 
 
+SATURATE = Routine("saturate_short", helpers=("assembly",))
+
+
 @dataclass(frozen=True)
-class Quad(Parameters):
+class Products(Parameters):
     packing: Packing
     gates: int
+    quads: int
+    dtype: str  # of the values; of bytes, the lowest stands for 0
+
+
+@dataclass(frozen=True)
+class FixedRescale(Parameters):
+    saturates: bool  # at 16 bits
+    pieces: int  # of the multiplier; 0: it is used whole, and 1: it is a power of two
 
 
 @dataclass(frozen=True)
@@ -44,21 +58,37 @@ class Gate(Parameters):
 
 
 @dataclass(frozen=True)
+class Run(Parameters):
+    """Values that straight code multiplies."""
+
+    count: int
+    multiply: Routine | None  # with SMLAD
+
+
+@dataclass(frozen=True)
 class GateSums(Parameters):
     packing: Packing
     length: int  # values, with any padding
-    stride: int  # values in a turn of the loop
-    unrolled: bool
+    looped: Run | None  # in each turn of a loop
+    rest: Run | None
+    dtype: str  # of the values
+    zero: int  # the one that stands for 0
     sum_type: str
     weights: Storage
     bias: Storage | None  # [units, gates]
     gates: tuple[Gate, ...]
-    multiply: Routine | None  # four values, with SMLAD
 
     @property
-    def unit_size(self) -> int:
-        """Elements of `weights`."""
-        return self.length * len(self.gates) // (1 if self.packing == "plain" else QUAD)
+    def helpers(self) -> tuple[Helper, ...]:
+        return ("settle",) if self.sum_type == "int32" else ()
+
+    @property
+    def turns(self) -> int:
+        return self.length // self.looped.count if self.looped else 0
+
+    def elements(self, values: int) -> int:
+        """Of `weights`, for so many values."""
+        return values * len(self.gates) // (1 if self.packing == "plain" else QUAD)
 
     @property
     def work(self) -> Work:
@@ -67,62 +97,92 @@ class GateSums(Parameters):
         product = Work(float_mac=1) if is_float else Work(mac=3 if self.sum_type == "int64" else 1)
         per_value = {
             "plain": Work(load=1, load_run=1) + count * (product + Work(load=1, load_run=0.5, spill=0.3)),
-            "halves": Work(load=0.5, load_run=0.25) + count * Work(load=0.25, alu=0.5, mac=0.5, load_run=0.1),
-            "pairs": Work(load=1.5, load_run=0.25, alu=1, mac=2),
+            "halves": Work(load=0.5) + count * Work(load=0.25, load_run=0.25, alu=0.5, mac=0.5),
+            "pairs": Work(load=1.5, load_run=0.5, alu=1, mac=2),
             "thirds": Work(load=2, load_run=1, alu=2, mac=3),
         }[self.packing]
-        loops = 0 if self.unrolled else self.length // self.stride
-        return self.length * per_value + loops * LOOP + count * Work(load=2, alu=6, wide_multiply=not is_float)
+        return self.length * per_value + self.turns * LOOP + count * Work(load=2, alu=6, wide_multiply=not is_float)
 
     @property
     def code_bytes(self) -> int:
-        values = self.length if self.unrolled else self.stride + self.length % self.stride
-        each = {"plain": 10, "halves": 6, "pairs": 5, "thirds": 8}[self.packing] * (1 + 2 * (self.sum_type == "int64"))
-        return 20 + values * (4 + each * len(self.gates)) + 44 * len(self.gates)
+        values = sum(run.count for run in (self.looped, self.rest) if run)
+        each = {"plain": 10, "halves": 5, "pairs": 4, "thirds": 7}[self.packing] * (1 + 2 * (self.sum_type == "int64"))
+        return 20 + values * (4 + each * len(self.gates)) + 36 * len(self.gates)
 
 
-def gate_sums(job: Job, role: str, layer: Dense, source: Quant | None, gates: Sequence[int]) -> GateSums:
-    """For these gates of the job's operator."""
+def gate_sums(job: Job, role: str, layer: Dense, source: Quant | None, gates: Sequence[int], trims: bool) -> GateSums:
+    """For these gates of the job's operator. With `trims`, it reads the input's bytes in place, four at a time."""
     op, target = job.stage.op, job.target
     assert isinstance(op, Recurrent)
     rows = np.arange(op.gates * op.units).reshape(op.gates, op.units)[list(gates)]
-    weight, names = layer.weight[rows.T], [f"{role}{gate}_" for gate in gates]  # [units, gates, values]
+    weight, bias = layer.weight[rows.T], layer.bias[rows.T]  # [units, gates, values]
     if source is None:
-        finishes, bias = [Gate()] * len(gates), layer.bias[rows.T].astype(np.float32)
-        weight, packing, sum_type = weight.astype(np.float32), _packing(job, False, False), "float32"
+        finishes, weight, bias = [Gate()] * len(gates), weight.astype(np.float32), bias.astype(np.float32)
+        packing, sum_type = _packing(target, False, False), "float32"
     else:
-        parts, bias = [layer.for_channels(each) for each in rows], narrowest(layer.bias[rows.T])
-        largest = [part.largest_sum(source) + int(np.abs(part.bias).max()) for part in parts]
-        finishes = [_gate(job, *each, op.sum_bounds) for each in zip(names, parts, largest, strict=True)]
+        parts = {f"{role}{gate}_": layer.for_channels(each) for gate, each in zip(gates, rows, strict=True)}
+        bias = narrowest(bias)
+        largest = {name: part.largest_sum(source) + int(np.abs(part.bias).max()) for name, part in parts.items()}
+        finishes = [_gate(job, name, part, largest[name], op.sum_bounds) for name, part in parts.items()]
         narrow = len(gates) == QUAD and layer.largest_sum(source) < 1 << SUM_BITS - 1 and weight.min() > -128
-        sum_type = "int32" if max(largest) < INT32_LIMIT else "int64"
-        packing = _packing(job, sum_type == "int32", narrow)
+        sum_type = "int32" if max(largest.values()) < INT32_LIMIT else "int64"
+        packing = _packing(target, sum_type == "int32", narrow)
     uses_smlad = packing in ("halves", "pairs")
     weight = padded(weight, QUAD if uses_smlad else 1, axis=2)
-    length, multiply = weight.shape[2], None
-    if uses_smlad:
-        symbol = f"multiply_{packing}_{len(gates)}_gates"
-        multiply = Routine("multiply_gates", Quad(packing, len(gates)), helpers=("assembly",), symbol=symbol)
-    stride = QUAD if target.has("words") and (source or target.has("fpu")) and sum_type != "int64" else 1
-    unrolled = length <= (MOST_UNROLLED_QUADS * QUAD if uses_smlad else stride)
+    length, view = weight.shape[2], job.stage.inputs[0]
+    dtype, zero = (view.dtype, view.zero) if trims else ("int16" if source else "float32", 0)
+    if trims and uses_smlad:  # a word of bytes gives values 0 and 2, and then 1 and 3
+        weight = weight.reshape(*weight.shape[:2], -1, 2, 2).swapaxes(-1, -2).reshape(weight.shape)
+
+    def run(count: int) -> Run | None:
+        products = Products(packing, len(gates), count // QUAD, dtype)
+        symbol = f"multiply_{packing}_{len(gates)}x{count}"
+        multiply = Routine("multiply_gates", products, 0, ("assembly",), symbol) if uses_smlad else None
+        return Run(count, multiply) if count else None
+
+    if trims:
+        stride = QUAD
+    elif uses_smlad:
+        stride = 0 if length <= MOST_STRAIGHT else MOST_STRAIGHT // (2 if length < LONG else 1)
+    else:
+        stride = QUAD if target.has("words") and (source or target.has("fpu")) and sum_type != "int64" else 1
+        stride *= length > stride
     weights = job.constant(f"{role}_weights", _packed(weight, packing))
     biases = job.constant(f"{role}_bias", bias) if bias.any() else None
-    return GateSums(packing, length, stride, unrolled, sum_type, weights, biases, tuple(finishes), multiply)
+    rest = length % stride if stride else length
+    return GateSums(packing, length, run(stride), run(rest), dtype, zero, sum_type, weights, biases, tuple(finishes))
 
 
-def _packing(job: Job, fits_words: bool, narrow: bool) -> Packing:
-    if not (fits_words and job.target.has("words")) or job.target.has("vectors"):
+def _packing(target: Target, fits_words: bool, narrow: bool) -> Packing:
+    if not (fits_words and target.has("words")):
         return "plain"
-    if job.target.has("dsp"):
+    if target.has("dsp"):
         return "pairs" if narrow else "halves"
     return "thirds" if narrow else "plain"
 
 
+def fixed_rescaler(job: Job, rescale: Rescale, largest_sum: int, role: str = "", saturates: bool = False) -> Rescaler:
+    """As `rescaler_of`, but quicker for one factor that is rounded twice. Such a routine may also saturate."""
+    rescaler, target = rescaler_of(job, rescale, largest_sum, role=role), job.target
+    multiplier, shift = rescaler.multiplier, rescaler.shift
+    if not (isinstance(multiplier, int) and isinstance(shift, int) and shift < 30 and largest_sum < 1 << 30):
+        return rescaler
+    fitting = (pieces for pieces, bits in PIECE_BITS.items() if largest_sum << bits < INT32_LIMIT - 512)
+    pieces = 1 if multiplier == 1 << 30 else 0 if target.has("wide_multiply") else next(fitting, None)
+    if pieces is None or rescaler.product != "long" or not rescaler.rounding.twice:
+        return rescaler
+    form = FixedRescale(saturates, pieces)
+    symbol = ("shift_twice" if pieces == 1 else "rescale_twice") + "_short" * saturates
+    return replace(rescaler, routine=Routine("rescale_fixed", form, helpers=(SATURATE,), symbol=symbol))
+
+
 def _gate(job: Job, name: str, layer: Dense, largest_sum: int, bounds: tuple[int, int]) -> Gate:
     assert layer.rescale
-    passes = largest_sum * layer.rescale.factors.max() + 2 > bounds[1]
-    rescaler = rescaler_of(job, layer.rescale, largest_sum, role=name)
-    return Gate(rescaler, bounds if passes else None)
+    passes = bool(largest_sum * layer.rescale.factors.max() + 2 > bounds[1])
+    saturates = passes and bounds[1] == np.iinfo("int16").max
+    rescaler = fixed_rescaler(job, layer.rescale, largest_sum, name, saturates)
+    is_done = not passes or (saturates and isinstance(rescaler.routine.parameters, FixedRescale))
+    return Gate(rescaler, None if is_done else bounds)
 
 
 def _packed(weight: Array, packing: Packing) -> Array:

@@ -4,24 +4,27 @@ All of a unit's gates are summed and finished together, so no more than the stat
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from mcugen.backend.epilogue import Epilogue, Rescaler, rescaler_of
 from mcugen.backend.floats import float_function
-from mcugen.backend.kernels.gate_sums import QUAD, GateSums, gate_sums
+from mcugen.backend.kernels.gate_sums import QUAD, SATURATE, GateSums, gate_sums
+from mcugen.backend.kernels.micro_lstm import Micro, micro_of, whole_step
 from mcugen.backend.step import Helper, Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage, View
 from mcugen.ir.numerics import Array, Quant, Rescale
 from mcugen.ir.ops import Clip, Gru, Lstm
 from mcugen.ir.ops.gate_curve import SIGMOID, TANH, Curve
-from mcugen.ir.ops.logistic import LOGISTIC_KNOTS, RESULT_BITS
+from mcugen.ir.ops.logistic import LOGISTIC_KNOTS, MIDDLE_KNOT
 from mcugen.ir.ops.recurrent import Recurrent, change_of_scale
 from mcugen.targets.cost import Cost, Work
 
-LARGEST_PRODUCT = 1 << 2 * RESULT_BITS
+FEWEST_TRIMMED = 12  # features
+KNOT_REACH = 384  # of three times any int16, in steps of 256
 INTEGER_GATE, FLOAT_GATE = Work(load=2, load_run=1, mac=1, alu=16, spill=3), Work(float_mac=10, alu=10, call=0.5)
+WIDE_KNOTS = np.pad(LOGISTIC_KNOTS, (KNOT_REACH - MIDDLE_KNOT, KNOT_REACH - MIDDLE_KNOT - 1), "edge")
 COPY = Work(load=1, load_run=1, store=1, alu=3, branch=1)
 
 
@@ -48,18 +51,6 @@ class CurveForm(Parameters):
 
 
 @dataclass(frozen=True)
-class Micro(Parameters):
-    """TFLite Micro's three products, and the bits by which its cell is finer than a tanh's input."""
-
-    kept: Rescaler
-    added: Rescaler
-    shown: Rescaler
-    added_may_saturate: bool
-    extra_bits: int
-    hidden_bounds: tuple[int, int]
-
-
-@dataclass(frozen=True)
 class Recurrence(Parameters):
     op: Recurrent
     # For each pass over the units. There are two where a reset gate comes before the new values' weights.
@@ -69,9 +60,12 @@ class Recurrence(Parameters):
     starts: tuple[Epilogue, ...]  # from each given state
     ends: tuple[Epilogue, ...]  # to each result
     in_output: bool  # a step's results are its next hidden state, and need no other place
-    trims: bool  # the zeros at either end of a step's input are left out
+    trims: bool  # the zeros at either end of a step's input are left out, and the rest is read in place
+    four_bytes: Routine | None
+    saturate: Routine | None  # to 16 bits
     gated: Routine | None
     micro: Micro | None
+    assembly: Routine | None  # for a whole step
     peepholes: Storage | None
     limit: Routine | None  # these two are for floats
     cell_limit: Routine | None
@@ -89,24 +83,31 @@ def offer(job: Job) -> Iterator[Step]:
     parts = [[0, 1], [2]] if isinstance(op, Gru) and not op.reset_after else [list(range(op.gates))]
     first, second = op.layers
     passes = list(zip(("", "new_"), parts, strict=False))
-    from_input = tuple(gate_sums(job, f"{role}input", first, source.quant, gates) for role, gates in passes)
-    from_hidden = tuple(gate_sums(job, f"{role}hidden", second, inner[0], gates) for role, gates in passes)
-    micro = _micro(job, op, result) if isinstance(op, Lstm) and op.micro_scale and result else None
     skips = bool(source.quant and source.centered_range[0] == 0 and not job.options.constant_time)
-    trims = skips and all(each.stride == QUAD and each.length >= 3 * QUAD for each in from_input)
+    trims = skips and job.target.has("words") and source.storage.itemsize == 1
+    trims &= source.channels >= FEWEST_TRIMMED and source.channels % QUAD == 0
+    from_input = tuple(gate_sums(job, f"{role}input", first, source.quant, gates, trims) for role, gates in passes)
+    from_hidden = tuple(gate_sums(job, f"{role}hidden", second, inner[0], gates, False) for role, gates in passes)
+    in_output, micro, assembly = op.every_step and inner[0] == result, None, None
+    if isinstance(op, Lstm) and op.micro_scale and result:
+        micro = micro_of(job, op, result)
+        assembly = whole_step(job, op, (from_input[0], from_hidden[0]), micro, in_output)
     peepholes = op.peepholes if isinstance(op, Lstm) else None
     limits = op.limit, op.cell_limit if isinstance(op, Lstm) else None
     parameters = Recurrence(
         op,
-        tuple(replace(each, unrolled=False) if trims else each for each in from_input),
+        from_input,
         from_hidden,
         tuple(_curve(job, curve, bool(result)) for curve in op.curves[: 1 if op.gates == 1 else None]),
         tuple(_start(job, op, view, own) for view, own in zip(given, inner, strict=False)),
         tuple(_end(job, op, own, view) for view, own in zip(results, inner, strict=False)),
-        op.every_step and inner[0] == result,
+        in_output,
         trims,
+        Routine("four_bytes") if trims else None,
+        SATURATE if result else None,
         Routine("gated", code_bytes=12) if result and not micro and op.gates > 1 else None,
         micro,
+        assembly,
         None if peepholes is None else job.constant("peepholes", peepholes.astype(np.float32)),
         *(float_function(job.target, Clip(-most, most)) if most and not result else None for most in limits),
     )
@@ -122,8 +123,9 @@ def _step(job: Job, parameters: Recurrence) -> Step:
     loop_bytes += 70 * len(sums) * op.gates * (bool(source.quant) and not job.target.has("wide_multiply"))
     weight_bytes = sum(each.weights.bytes for each in sums)
     dtype = "int16" if source.quant else "float32"
+    widens = bool(source.quant and not parameters.trims)
     scratch = [
-        ("values", dtype, max(each.length for each in parameters.from_input) * bool(source.quant)),
+        ("values", dtype, max(each.length for each in parameters.from_input) * widens),
         ("hidden", dtype, max(each.length for each in parameters.from_hidden)),
         ("next", dtype, op.units * (not parameters.in_output)),
         ("cell", "int32" if source.quant and not parameters.micro else dtype, op.units * isinstance(op, Lstm)),
@@ -156,8 +158,8 @@ def _curve(job: Job, curve: Curve, is_integer: bool) -> Routine:
             return function
         return Routine("gate_curve", CurveForm(curve, function), 40)
     if curve in (SIGMOID, TANH):
-        form = CurveForm(curve, knots=_table(LOGISTIC_KNOTS, "logistic_knots"))
-        return Routine("fixed_logistic", form, 0, ("clamp",), f"fixed_{curve.function}")
+        form = CurveForm(curve, knots=_table(WIDE_KNOTS, "logistic_knots"))
+        return Routine("fixed_logistic", form, 0, ("assembly",), f"fixed_{curve.function}")
     form = CurveForm(curve, knots=None if curve.is_clip else _table(curve.knots, "curve_knots"))
     return Routine("fixed_curve", form, 80, ("clamp",))
 
@@ -178,11 +180,6 @@ def _end(job: Job, op: Recurrent, own: Quant | None, result: View) -> Epilogue:
         return Epilogue("float32")
     rescaler = _rescaler(job, change_of_scale(own, result.quant), max(map(abs, op.state_bounds(own))))
     return Epilogue(result.dtype, rescaler, result.zero, *(result.zero + end for end in result.centered_range))
-
-
-def _micro(job: Job, op: Lstm, result: Quant) -> Micro:
-    kept, added, shown = (rescaler_of(job, each, LARGEST_PRODUCT) for each in op.micro_rescales(result))
-    return Micro(kept, added, shown, op.cell_bits >= RESULT_BITS - 1, op.cell_bits - 12, op.state_bounds(result))
 
 
 KERNEL = Kernel("recurrent", (Recurrent,), offer, epilogue=False)

@@ -4,10 +4,12 @@ import numpy as np
 
 from mcugen.ir.graph import Graph, Node
 from mcugen.ir.ops import Activation, Clip, Conv, Linear, Reshape
+from mcugen.ir.ops.recurrent import Recurrent
 
 # Bytes of code for each kind of operator that a graph uses, and for each call.
 CODE_BYTES = {"conv": 5500, "dense": 1200, "softmax": 1000, "add": 1000, "average_pool": 500, "max_pool": 300}
 CALL_BYTES, STACK_BYTES = 100, 160
+RECURRENT_BYTES = 5000  # of code and tables
 
 
 def plain_ram(graph: Graph) -> int:
@@ -38,6 +40,8 @@ def plain_flash(graph: Graph) -> int:
         if isinstance(op, Linear):
             total += op.weight.size * (op.bits if op.rescale else 32) // 8 + 4 * len(op.bias)
             total += 8 * len(op.bias) if op.rescale and np.ptp(op.rescale.factors) else 0
+        elif isinstance(op, Recurrent):
+            total += op.input_weight.nbytes + op.hidden_weight.nbytes + 4 * len(op.bias) + RECURRENT_BYTES
         elif isinstance(op, Activation) and op.table is not None:
             total += op.table.nbytes
     return total + CALL_BYTES * len(graph.nodes)
