@@ -71,6 +71,15 @@ def _attention(net: Builder) -> Builder:
     return net.apply(ops.MatMul(DEPTH), net.last, net.transpose((0, 2, 1)).last)
 
 
+def _recurrent(kind: str, gates: int) -> Row:
+    """For one unit in one step, with as many features as units."""
+    needs = gates * (2 * DEPTH * Work(load=0.5, mac=1) + 2 * RESCALE + Work(load=2, mac=1, alu=6))
+    steps = ((1, 4, DEPTH), (1, 64, DEPTH))
+    if kind == "fused":
+        return Row(lambda net: net.micro_lstm(DEPTH, every_step=True), needs, steps)
+    return Row(lambda net: net.recurrent(kind, DEPTH, every_step=True), needs, steps)
+
+
 DEPTH = 16
 RESCALE = Work(wide_multiply=1, alu=5)  # with its rounding and clamp
 PAIR, ROWS_OF_DEPTH = COPY + Work(load=1, alu=2), ((2, 4, DEPTH), (2, 32, DEPTH))
@@ -87,6 +96,10 @@ ROWS = {
     "product, 16 deep": Row(_attention, DEPTH * Work(load=1.25, mac=1) + RESCALE, ROWS_OF_DEPTH),
     "layer norm": Row(_layer_norm, COPY + Work(load=3, mac=3, alu=6), NORMED),
     "L2 normalisation": Row(lambda net: net.apply(ops.L2Normalize()), COPY + Work(load=1, mac=1) + RESCALE, NORMED),
+    "LSTM of TFLite, 16 units": _recurrent("fused", 4),
+    "LSTM, 16 units": _recurrent("lstm", 4),
+    "GRU, 16 units": _recurrent("gru", 3),
+    "RNN, 16 units": _recurrent("rnn", 1),
     "softmax": Row(lambda net: net.softmax(), COPY + Work(load=4, alu=6) + RESCALE, NORMED),
     "slice, every other pixel": Row(
         lambda net: net.slice([range(0, size, step) for size, step in zip(net.shape(), (2, 2, 1), strict=True)]), COPY

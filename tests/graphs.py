@@ -28,10 +28,10 @@ WEIGHT_STYLES = ("random", "extreme", "highest", "lowest", "zero", "sparse", "de
 RESCALE_STYLES = ("lively", "short", "power", "extreme")
 ROUNDINGS = ("once", "twice")
 FUNCTIONS = ("tanh", "sigmoid", "leaky_relu", "hard_swish", "identity")
-CURVES = ("abs", "elu", "erf", "gelu", "gelu_tanh", "negate", "softplus", "square", "swish")  # of any value
+CURVES = ("abs", "elu", "erf", "gelu", "gelu_tanh", "negate", "softplus", "softsign", "square", "swish")  # of any value
 POSITIVE_CURVES = ("exp", "log", "power", "reciprocal", "rsqrt", "sqrt")
 HARD_SIGMOID = Curve(gain=0.2, offset=0.5, low=0.0, high=1.0)
-GATE_CURVES = (Curve("tanh"), RELU, Curve(low=0.0, high=6.0), Curve("leaky_relu", 0.1), HARD_SIGMOID)
+GATE_CURVES = (Curve("tanh"), RELU, Curve(low=0.0, high=6.0), Curve("elu", 1.0), Curve("softsign"), HARD_SIGMOID)
 BITS = {"4-bit": 4, "2-bit": 2}
 
 
@@ -241,6 +241,23 @@ class Builder:
             "hidden_bias": normal(0.5) if kind == "gru" else None,
         }
         return self.apply(make(steps=steps, **weights | fields), source, *states)
+
+    def micro_lstm(self, units, source=None, weights="random", cell_bits=12, **fields):
+        """An LSTM with TFLite Micro's arithmetic, on int8 or int16."""
+        source, random = source or self.last, self.random
+        _, steps, features = self.shape(source)
+        result = self._covering(random.uniform(-1, random.uniform(0.3, 1), 100))
+
+        def layer(name, quant, length):
+            spread = 40 * length**0.5 * (quant.high - quant.low) / 4
+            factors = np.repeat(4096 / spread * 4 ** random.uniform(-1, 1.5, 4), units)
+            weight = random_weights(random, (4 * units, length), weights)
+            return {f"{name}_weight": weight, f"{name}_rescale": Rescale.of(factors, "twice")}
+
+        fields |= layer("input", self.quant(source), features) | layer("hidden", result, units)
+        bias = random.normal(0, random.choice([0, 50, 3000, 40_000]), 4 * units).astype(np.int64)
+        op = ops.Lstm(steps=steps, bias=bias, micro_scale=2.0**-cell_bits, **fields)
+        return self.add_node(op, [source], *op.state_quants(result)[: 1 + op.gives_cell])
 
     def _window(self, size, stride, padding, dilation, source):
         border = same_padding(self.shape(source), size, stride, dilation) if padding == "same" else padding

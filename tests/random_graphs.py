@@ -15,7 +15,16 @@ from mcugen.ir.ops.statistics import STATISTICS
 from mcugen.runners.runner import Build
 from mcugen.targets.cpus import CPUS
 from mcugen.toolchain.compilers import LEVELS
-from tests.graphs import FUNCTIONS, PRECISIONS, RESCALE_STYLES, ROUNDINGS, WEIGHT_STYLES, Builder
+from tests.graphs import (
+    FUNCTIONS,
+    GATE_CURVES,
+    HARD_SIGMOID,
+    PRECISIONS,
+    RESCALE_STYLES,
+    ROUNDINGS,
+    WEIGHT_STYLES,
+    Builder,
+)
 from tests.random_arithmetic import arithmetic
 from tests.support import assert_code_exact, generate
 
@@ -225,6 +234,31 @@ def _resample(choose, builder):
         _elementwise(choose, builder)
 
 
+def _recurrent(choose, builder):
+    """Each row of a map is a sequence. Some keep their states between calls."""
+    source, (rows, steps, features) = builder.last, builder.shape()
+    units = _count(choose, min(30, MOST_ELEMENTS // (rows * steps), MOST_WEIGHTS // (4 * (features + 30))))
+    kind, fields = choose.choice(["lstm", "gru", "rnn"]), {"every_step": _sometimes(choose, 0.5)}
+    fields["backwards"] = _sometimes(choose)
+    if kind == "lstm":
+        fields["cell_limit"] = choose.choice([None, 10.0, 0.6])
+        if builder.quant() and _sometimes(choose, 0.6):
+            cell_bits = choose.choice([12, 11, 9, 13, 15])
+            builder.micro_lstm(units, weights=_numbers(choose)["weights"], cell_bits=cell_bits, **fields)
+            return
+    if _sometimes(choose) and steps < 9:  # in floats, a long run of unbounded activations magnifies rounding
+        fields |= {"activation": choose.choice(GATE_CURVES), "gate_activation": HARD_SIGMOID, "limit": 3.0}
+    if kind == "gru":
+        fields["reset_after"] = _sometimes(choose, 0.6)
+    if fields["every_step"] or _sometimes(choose, 0.6):
+        builder.recurrent(kind, units, **fields)
+        return
+    states = [builder.state((rows * units,), zeros=_sometimes(choose, 0.5)).last for _ in range(1 + (kind == "lstm"))]
+    name = builder.recurrent(kind, units, states, source, **fields | ({"gives_cell": True} if states[1:] else {})).last
+    for state, result in zip(states, (name, f"{name}:1"), strict=False):
+        builder.update(state, result)
+
+
 def _softmax(choose, builder):
     builder.softmax(log=_sometimes(choose), micro=_sometimes(choose, 0.5), beta=choose.choice([1.0, 1.0, 0.3, 4.0]))
 
@@ -275,7 +309,7 @@ def _further_input(choose, builder):
 EDGES = (_history, _history, _history, _recurrence, _further_input, _further_input)
 ANY_SHAPE = (arithmetic, arithmetic, _elementwise, _elementwise, _residual, _with_constant, _concat, _layout)
 FOR_MAPS = (*[_conv, _conv_and_pool] * 5, *[_pointwise, _depthwise] * 3, *[_max_pool, _average_pool] * 2, _gate, _dense)
-FOR_MAPS += (_resample,) * 3
+FOR_MAPS += (_resample, _recurrent) * 3
 
 
 def _spectrogram(choose, frame, hop):

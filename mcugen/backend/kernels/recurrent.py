@@ -160,8 +160,8 @@ def _curve(job: Job, curve: Curve, is_integer: bool) -> Routine:
     if curve in (SIGMOID, TANH):
         form = CurveForm(curve, knots=_table(WIDE_KNOTS, "logistic_knots"))
         return Routine("fixed_logistic", form, 0, ("assembly",), f"fixed_{curve.function}")
-    form = CurveForm(curve, knots=None if curve.is_clip else _table(curve.knots, "curve_knots"))
-    return Routine("fixed_curve", form, 80, ("clamp",))
+    form = CurveForm(curve, knots=_table(curve.knots, "curve_knots") if curve.has_table else None)
+    return Routine("fixed_curve", form, 80 if curve.is_clip else 200 + job.target.code.division_bytes, ("clamp",))
 
 
 def _rescaler(job: Job, rescale: Rescale, largest: int) -> Rescaler | None:

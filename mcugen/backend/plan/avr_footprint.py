@@ -45,7 +45,7 @@ ROUTINE_BYTES = {
     "fixed_reciprocal": (0, 0),
     "fixed_log": (550, 0),
 }
-ASSEMBLY = ("avr_types", "avr_sums", "avr_rescale")  # their sizes are counted, not guessed
+ASSEMBLY = ("avr_types", "avr_sums", "avr_rescale", "knots")  # their sizes are counted, not guessed
 ROUTINE_GROWTH, ROUTINE_CALL_BYTES = 4, 100  # of all other routines
 LIBRARY_BYTES = {"float32": 1000, "int16": 250}
 ENTRY_BYTES, CALL_BYTES, PIPELINE_BYTES = 200, 24, 60

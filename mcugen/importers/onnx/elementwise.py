@@ -79,12 +79,6 @@ def _mish(call: Call) -> Computed:
     return layers.arithmetic(call.builder, "multiply", call.value, gate)
 
 
-def _softsign(call: Call) -> Computed:
-    return arithmetic.divide(
-        call.builder, call.value, layers.affine(call.builder, _apply(Activation("abs"), call), 1, 1)
-    )
-
-
 def _apply(op: Op, call: Call) -> Computed:
     return call.builder.apply(op, call.value)
 
@@ -143,7 +137,7 @@ HANDLERS: dict[str, Handler] = {
     ),
     "Sigmoid": partial(_apply, Activation("sigmoid")),
     "Softmax": partial(_softmax, False),
-    "Softsign": _softsign,
+    "Softsign": partial(_apply, Activation("softsign")),
     "Sub": partial(_arithmetic, "subtract"),
     "Sum": lambda call: arithmetic.total(call.builder, call.tensors),
     "Swish": lambda call: _stretched(Activation("swish"), 1 / call.get("alpha", 1.0), call),

@@ -26,6 +26,7 @@ ACTIVATIONS: dict[str, tuple[tuple[float, ...], Callable[..., Curve]]] = {
     "relu": ((), lambda: RELU),
     "sigmoid": ((), lambda: SIGMOID),
     "softplus": ((), partial(Curve, "softplus")),
+    "softsign": ((), partial(Curve, "softsign")),
     "tanh": ((), lambda: TANH),
 }
 # The operator's fields for a direction's activations, with their defaults; and where each of its gates is in the file.

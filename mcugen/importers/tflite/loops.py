@@ -17,9 +17,11 @@ from mcugen.importers import moves
 from mcugen.importers.builder import Builder, Computed, Fixed, Operand, TooLarge
 from mcugen.importers.recurrent.cell import Cell
 from mcugen.importers.recurrent.layer import constant, recurrent
+from mcugen.importers.refusals import DAMAGE
 from mcugen.importers.tflite.file import Operator, TfliteFile
 from mcugen.importers.tflite.turns import MOVES, Turns, count_turns, is_counter
 from mcugen.ir.ops.recurrent import Recurrent
+from mcugen.ir.passes.spelled_out import fuse_spelled_out
 from mcugen.ir.tensor import Tensor
 
 Tensors = dict[int, Operand]
@@ -50,6 +52,8 @@ def while_loop(
         raise
     except McugenError as error:
         raise McugenError(f"in a recurrent layer's loop, {error}") from error
+    except DAMAGE as error:
+        raise McugenError("a recurrent layer's loop is damaged: its operators do not fit each other") from error
     return starts
 
 
@@ -140,7 +144,7 @@ class _Loop:
         builder = Builder([Tensor(f"given{at}", each) for at, each in enumerate(shapes)], 1)
         given = self._start_of | dict(zip((*picked, *states), builder.inputs, strict=True))
         tensor = self.inline(self.body, operators, given, builder)
-        graph = builder.graph([(f"update{at}", tensor(at)) for at in updates])
+        graph = fuse_spelled_out(builder.graph([(f"update{at}", tensor(at)) for at in updates]))
         source, *names = (each.name for each in graph.inputs)
         if graph.quants:  # its bytes depend on how each operator rounds
             return None

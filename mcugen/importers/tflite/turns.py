@@ -64,7 +64,7 @@ def count_turns(condition: TfliteFile, body: TfliteFile, starts: Sequence[Operan
         limits.check("it", count, limits.LOOP_TURNS, "turns or more")
         if not isinstance(goes_on := test.run(variables).get(condition.outputs[0]), Fixed):
             raise McugenError("the number of steps is not fixed: give the layer's input a fixed length, and no mask")
-        if not goes_on.values.item():
+        if not goes_on.values.any():
             break
         variables = list(map(advance.run(variables).get, body.outputs))
     return count

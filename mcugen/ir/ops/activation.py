@@ -19,7 +19,7 @@ from mcugen.ir.tensor import Shape, Tensor
 Function = Literal[
     "identity", "leaky_relu", "tanh", "sigmoid", "hard_swish", "round", "table",
     "abs", "elu", "erf", "exp", "gelu", "gelu_tanh", "log", "negate", "power", "reciprocal", "rsqrt", "softplus",
-    "sqrt", "square", "swish",
+    "softsign", "sqrt", "square", "swish",
 ]  # fmt: skip
 KNOT_BITS = 7  # an int16 table has a knot every 2**7 inputs, with straight lines between
 OCTAVE_BITS = 5  # or, for a function that is steep near 0, 2**5 knots in each octave
@@ -165,7 +165,7 @@ class Activation(Op):
 
     @property
     def result_range(self) -> Range:
-        return {"tanh": (-1.0, 1.0), "sigmoid": (0.0, 1.0)}.get(self.function, EVERYTHING)
+        return {"tanh": (-1.0, 1.0), "softsign": (-1.0, 1.0), "sigmoid": (0.0, 1.0)}.get(self.function, EVERYTHING)
 
     def tells_apart(self, dtype: str) -> Range:
         reach = TANH_REACH[dtype]

@@ -33,6 +33,7 @@ CURVES: dict[str, Callable[[Array, float], Array]] = {
     "reciprocal": lambda x, _: 1 / x,
     "rsqrt": lambda x, _: 1 / np.sqrt(x),
     "softplus": lambda x, _: np.logaddexp(x, 0),
+    "softsign": lambda x, _: x / (1 + np.abs(x)),
     "sqrt": lambda x, _: np.sqrt(x),
     "square": lambda x, _: x * x,
     "swish": lambda x, _: x * sigmoid(x),

@@ -13,6 +13,7 @@ from mcugen.ir.ops.logistic import INPUT_BITS, RESULT_BITS, sigmoid_of_thirds, t
 
 LARGEST_RESULT = 1 << 28  # so that a few results add up within 32 bits
 KNOT_BITS, KNOT_REACH = 8, 8  # a table has a knot every 2**8 inputs, from -8 to 8, and goes straight on past its ends
+FAR = 64
 LARGEST_ERROR = 0.01  # of a table
 
 
@@ -61,11 +62,17 @@ class Curve:
         low, high = round_away(np.clip(np.ldexp(self.bounds, RESULT_BITS), -LARGEST_RESULT, LARGEST_RESULT))
         return int(low), int(high)
 
+    @property
+    def has_table(self) -> bool:
+        return self not in (SIGMOID, TANH, SOFTSIGN) and not self.is_clip
+
     @cached_property
     def knots(self) -> Array:
-        """The table of a curve that is no plain sigmoid, tanh or clip."""
         inputs = np.linspace(-KNOT_REACH, KNOT_REACH, (2 * KNOT_REACH << INPUT_BITS - KNOT_BITS) + 1)
+        inputs[[0, -1]] = -FAR, FAR
         results = np.ldexp(self.activation.forward([inputs]) * self.gain + self.offset, RESULT_BITS)
+        share = (inputs[2] - inputs[1]) / (FAR - inputs[-2])  # the first and last lines aim at those far values
+        results[[0, -1]] = results[[1, -2]] + (results[[0, -1]] - results[[1, -2]]) * share
         return round_away(np.clip(results, -LARGEST_RESULT, LARGEST_RESULT)).astype(np.int32)
 
     def integer(self, values: Array) -> Array:
@@ -73,6 +80,9 @@ class Curve:
             return sigmoid_of_thirds(3 * values)
         if self == TANH:
             return tanh_of_thirds(3 * values)
+        if self == SOFTSIGN:  # it nears 1 too slowly for a table
+            short_of_one = (1 << INPUT_BITS + RESULT_BITS) // ((1 << INPUT_BITS) + np.abs(values))
+            return np.asarray(np.sign(values) * ((1 << RESULT_BITS) - short_of_one))
         if self.is_clip:
             return np.asarray(np.clip(values << RESULT_BITS - INPUT_BITS, *self.integer_bounds))
         knots, middle = self.knots.astype(np.int64), len(self.knots) // 2
@@ -89,7 +99,7 @@ class Curve:
         self.activation.check_numbers([], None)
 
     def check_integer(self) -> None:
-        if self in (SIGMOID, TANH) or self.is_clip:
+        if not self.has_table:
             return
         inputs = np.arange(-32 << INPUT_BITS, 32 << INPUT_BITS, 97)
         with np.errstate(all="ignore"):
@@ -101,4 +111,4 @@ class Curve:
             raise McugenError(f"its activation {self.function} has no integer form: use --precision float32")
 
 
-SIGMOID, TANH, RELU = Curve("sigmoid"), Curve("tanh"), Curve(low=0.0)
+SIGMOID, TANH, SOFTSIGN, RELU = Curve("sigmoid"), Curve("tanh"), Curve("softsign"), Curve(low=0.0)

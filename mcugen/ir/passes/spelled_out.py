@@ -34,9 +34,9 @@ from mcugen.ir.tensor import inverse
 MOST_NODES = 48  # of one formula
 TOLERANCE = 2e-6  # relative; a file's constants are float32
 SMOOTH = Add | Affine | AveragePool | Divide | Multiply | Reshape | SquaredDifference | Sum | Transpose
-ROOTS, GATES = {"sqrt", "rsqrt"}, {"erf", "tanh", "sigmoid"}
+ROOTS, GATES = {"sqrt", "rsqrt"}, {"abs", "erf", "tanh", "sigmoid"}
 POWERS = {"identity", "negate", "square", "power", "reciprocal"}
-GATED = Activation("gelu"), Activation("gelu_tanh"), Activation("swish")
+GATED = Activation("gelu"), Activation("gelu_tanh"), Activation("softsign"), Activation("swish")
 
 
 def fuse_spelled_out(graph: Graph) -> Graph:
