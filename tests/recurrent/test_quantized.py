@@ -1,5 +1,7 @@
 """Quantised recurrent layers stay near the float model over long runs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -40,7 +42,8 @@ def test_a_stream_keeps_a_16_bit_cell_and_survives_its_file(tmp_path):
     model = read_tflite(tflite_bytes(random_lstm(2, "float32", steps=1)))
     assert error(model, "int8", 200) < 0.03
     rows = np.random.default_rng(1).normal(0, 1, (40, *model.graph.input_shape)).astype(np.float32)
-    save_model(integer := quantize(model, rows, "int8"), tmp_path / "model.npz")
+    integer = replace(model, graph=quantize(model, rows, "int8").graph)
+    save_model(integer, tmp_path / "model.npz")
     assert [state.dtype for state in integer.graph.states] == ["int8", "int16"]
     assert np.array_equal(run_model(read_model(tmp_path / "model.npz"), rows), run_model(integer, rows))
 

@@ -144,7 +144,7 @@ def _step(job: Job, parameters: Recurrence) -> Step:
             weight_bytes,
             1 if source.quant and sums[-1].packing == "plain" else 4,
         ),
-        code_bytes=loop_bytes + 200 + 90 * (len(parameters.starts) + len(parameters.ends)),
+        code_bytes=loop_bytes + (280 if source.quant else 440) + 90 * (len(parameters.starts) + len(parameters.ends)),
         stack=200,
         scratch=tuple(Storage(*part) for part in scratch if part[2]),
         skips=parameters.trims,

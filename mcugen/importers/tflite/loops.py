@@ -24,6 +24,7 @@ from mcugen.ir.ops.recurrent import Recurrent
 from mcugen.ir.passes.spelled_out import fuse_spelled_out
 from mcugen.ir.tensor import Tensor
 
+TURN_ELEMENTS = 2048  # what a turn counts as, towards the limit on an import's work
 Tensors = dict[int, Operand]
 # Converts a subgraph's operators from the given tensors on, and gives a way to look up any tensor.
 Inline = Callable[[TfliteFile, Sequence[Operator], Tensors, Builder], Callable[[int], Operand]]
@@ -40,6 +41,7 @@ def while_loop(
     builder.works_along([0])
     try:
         count = count_turns(condition, body, starts)
+        builder.start(builder.label, [Computed.of("", (count, TURN_ELEMENTS))])
         loop = _Loop(body, starts, count, inline)
         if count and (results := loop.as_layer(builder)):
             return results
