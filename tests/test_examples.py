@@ -39,8 +39,4 @@ def test_table(tmp_path):
 def test_gestures(tmp_path):
     needs.program("gcc", "arm-none-eabi-gcc")
     answers = follow("gestures", tmp_path)["./build/stream < live.csv"].split()
-    assert (answers[:16], len(answers), answers[20:]) == (
-        ["rest"] * 16,
-        36,
-        ["shake"] * 16,
-    )  # between, a window has both
+    assert (answers[:16], answers[20:]) == (["rest"] * 16, ["shake"] * 16)  # the windows between have both

@@ -16,8 +16,7 @@ from mcugen.runners.code import Code
 from mcugen.store.export_folder import Export, read_export
 from mcugen.targets.board import Board
 from mcugen.toolchain.process import command_line
-from mcugen.verify.board import THOROUGH_SAMPLES, board_inputs, self_testing_firmware
-from mcugen.verify.compare import compare_untraced
+from mcugen.verify.board import board_inputs, compare_board, self_testing_firmware
 
 Verdict = Literal["passed", "failed", "programmed, not verified", "dry run"]
 
@@ -156,14 +155,16 @@ def _test(export: Export, firmware: Firmware, connection: Connection, result: Fl
     """The board's own verdict, and a check from here, which needs no room in its flash."""
     code = Code.of(export)
     inputs = board_inputs(code)
-    mismatches = len(compare_untraced(code, connection, inputs, THOROUGH_SAMPLES).wrong)
-    greeting, counts = connection.greeting, connection.cycles[: len(inputs)]
+    findings, samples = compare_board(code, connection, inputs)
+    mismatches = len(findings.wrong) + sum(failure.sample is None for failure in findings.failures)
+    greeting = connection.greeting
+    counts = connection.cycles[:samples] if "calc" in connection.interface.functions else []
     cycles = statistics.median_low(counts) if counts else None
     return replace(
         result,
         verdict="passed" if not mismatches and greeting.passed == greeting.samples == firmware.samples else "failed",
         stored_passed=greeting.passed,
-        samples=len(inputs),
+        samples=samples,
         mismatches=mismatches,
         cycles=cycles,
         clock_hz=greeting.clock_hz,

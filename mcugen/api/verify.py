@@ -28,20 +28,17 @@ from mcugen.store.export_folder import Export, read_export
 from mcugen.store.owned_files import digest
 from mcugen.targets.board import Board
 from mcugen.toolchain.process import MissingToolError
-from mcugen.verify.board import THOROUGH_SAMPLES, open_board
+from mcugen.verify.board import compare_board, open_board
 from mcugen.verify.check import Check, Progress, Trial, affordable, run_checks, summarize
-from mcugen.verify.compare import compare_untraced
 from mcugen.verify.edits import changed_constant, original_source
-from mcugen.verify.findings import Findings
 from mcugen.verify.probes import probe_inputs
 from mcugen.verify.reference import TOLERANCE, inexact_tensors
-from mcugen.verify.stream import compare_stream
 
 Platform = Literal["host", "emulator", "board"]
 
 # Seconds of inferences that get every check, and the least and most samples that this may come to.
 HOST_SHARE, EMULATOR_SHARE, ASKED_EMULATOR_SHARE = (0.15, 32, 1000), (0.1, 4, 64), (0.5, 4, 256)
-BOARD_SAMPLES, BOARD_READINGS = 32, 8192  # the latter after a stream's first window
+BOARD_SAMPLES = 32
 LONG_RUN_MACS = 1e9
 
 
@@ -216,16 +213,10 @@ def _check_board(
     inputs = scope.inputs(BOARD_SAMPLES)
     with open_board(export, board, port, emulate) as connection:
         connection.on_progress = progress or connection.on_progress
-        findings = Findings(scope.code)
-        if "calc" in connection.interface.functions:
-            findings = compare_untraced(scope.code, connection, inputs, THOROUGH_SAMPLES)
-        else:
-            scope.notes.append("the window is large, so the board was tested only through push")
-        results = min(len(inputs), BOARD_READINGS // max(export.options.stride, 1))
-        pushed = compare_stream(scope.code, connection, inputs, results)
-    check = summarize(
-        f"{'emulated ' * emulate}{connection.greeting.board}", [findings, pushed], len(inputs), 0, scope.labels
-    )
+        findings, samples = compare_board(scope.code, connection, inputs)
+    if "calc" not in connection.interface.functions:
+        scope.notes.append("the window is large, so the board was tested only through push, a result for each sample")
+    check = summarize(f"{'emulated ' * emulate}{connection.greeting.board}", [findings], samples, 0, scope.labels)
     wrong = sorted(findings.wrong)[:4]
     suspects = inputs[: max(wrong, default=0) + 1] if scope.code.graph.states else inputs[wrong]
     if wrong and check.failure and (traced := _trace_elsewhere(scope, suspects)):

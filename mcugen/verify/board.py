@@ -18,11 +18,15 @@ from mcugen.runners.board.firmware import STORED_SAMPLES, Firmware, build_firmwa
 from mcugen.runners.code import Code
 from mcugen.store.export_folder import Export
 from mcugen.targets.board import Board
+from mcugen.verify.compare import compare_untraced
+from mcugen.verify.findings import Findings
 from mcugen.verify.probes import probe_inputs
 from mcugen.verify.reference import Reference
+from mcugen.verify.stream import LEAST_RESULTS, compare_stream
 
 SENT_SAMPLES, REAL_SAMPLES = 9, 6  # most are real, so that the median time is a typical one
 THOROUGH_SAMPLES = 4  # of those sent: they also try `classify` and `reset`
+SENT_READINGS = 8192  # after a stream's first window
 
 
 def board_inputs(code: Code) -> Array:
@@ -31,6 +35,18 @@ def board_inputs(code: Code) -> Array:
     if calibration := code.model.calibration:
         inputs = np.concatenate([interpreter.quantize_input(code.graph, calibration.x[:REAL_SAMPLES]), inputs])
     return inputs[:SENT_SAMPLES]
+
+
+def compare_board(code: Code, connection: Connection, inputs: Array) -> tuple[Findings, int]:
+    """Of every function that the board serves; with the number of samples, or without `calc` of pushed results."""
+    results = max(
+        min(len(inputs), SENT_READINGS // (code.plan.stream.stride if code.plan.stream else 1)), LEAST_RESULTS
+    )
+    if "calc" not in connection.interface.functions:
+        return compare_stream(code, connection, inputs, results), results
+    findings = compare_untraced(code, connection, inputs, THOROUGH_SAMPLES)
+    findings.failures += compare_stream(code, connection, inputs, results).failures
+    return findings, len(inputs)
 
 
 def self_testing_firmware(export: Export, board: Board, folder: Path) -> Firmware:

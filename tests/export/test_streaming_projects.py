@@ -7,7 +7,7 @@ import wave
 
 import numpy as np
 
-from mcugen import export_model, verify_export
+from mcugen import export_model, flash_export, verify_export
 from mcugen.emit.projects import LAYOUTS, room_beside_example
 from mcugen.ir import interpreter
 from mcugen.ir.model import Model
@@ -23,7 +23,7 @@ from mcugen.verify.board import open_board
 from tests import needs
 from tests.export.test_projects import SKETCH_STACK, build_sketch, cmake_build, run
 from tests.importers.oracles import run_micro
-from tests.run.test_streaming import padded
+from tests.run.test_streaming import framed, padded
 from tests.support import open_runner
 
 CLASSES = ("rest", "wave", "punch")
@@ -63,6 +63,13 @@ def test_a_board_with_a_short_int_verifies_push(tmp_path):
     needs.program("avr-gcc")
     export_model(GESTURES, tmp_path, board="uno")
     assert verify_export(tmp_path, emulate=True, samples=4).passed
+
+
+def test_a_board_with_no_room_for_the_window_is_tested_through_push(tmp_path):
+    needs.program("arm-none-eabi-gcc", "qemu-system-arm")
+    export_model(Model(framed(4200)), tmp_path, board="stm32vldiscovery", stride=32)
+    flashed = flash_export(tmp_path, emulate=True)
+    assert (flashed.verdict, flashed.stored_samples, flashed.samples) == ("passed", 0, 9)
 
 
 def test_a_wake_word_from_its_sound_gives_tflite_micros_outputs_on_a_board(tmp_path):
