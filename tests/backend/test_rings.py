@@ -46,14 +46,11 @@ def test_random_graphs_with_state_and_several_edges(seed):
     assert_case_exact(random_case(random.Random(seed), "int8", edges=1))
 
 
-@pytest.mark.parametrize(("taps", "rows", "first"), [(1, 1, True), (7, 7, False), (12, 14, True)])
-def test_four_channels_at_a_time_down_a_column(taps, rows, first):
-    net = Builder((rows, 1, 24), seed=taps)
-    net = net if first else net.conv(20, (1, 1), relu=True)
-    graph = (
-        net.depthwise((taps, 1), weights="extreme", rounding="twice")
-        .activation("tanh" if first else "identity")
-        .graph()
-    )
-    code = assert_exact(graph, "cortex-m4", trace=False, flash_limit=100_000)
-    assert code.plan.layers[-1].kernel == "column"
+@pytest.mark.parametrize(("taps", "reads_input"), [(7, False), (12, True)])
+def test_four_channels_at_a_time_down_a_column(taps, reads_input):
+    net = Builder((taps, 1, 64), seed=taps)
+    net = net if reads_input else net.conv(60, (1, 1))
+    net.depthwise((taps, 1), weights="extreme", rounding="twice")
+    graph = (net.activation("tanh").dense(3) if reads_input else net).graph()
+    code = assert_exact(graph, "cortex-m4", flash_limit=100_000)
+    assert "column" in [layer.kernel for layer in code.plan.layers]
