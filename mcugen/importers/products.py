@@ -35,7 +35,7 @@ def flipped(builder: Builder, tensor: Operand) -> Operand:
     return transposed(builder, tensor, (*range(len(tensor.shape) - 2), -1, -2))
 
 
-def matmul(builder: Builder, first: Operand, second: Operand, factor: Rescale | None = None) -> Computed:
+def matmul(builder: Builder, first: Operand, second: Operand, *, factor: Rescale | None = None) -> Computed:
     """As NumPy's."""
     shapes = builder.batch_shape(first), builder.batch_shape(second)
     rank, gone = max(*map(len, shapes), 2), [axis for axis in (-2, -1) if len(shapes[axis]) == 1]

@@ -33,7 +33,7 @@ def _bias(call: Call, steps: tuple[int, ...]) -> Fixed:
             raise McugenError("its mask must cover every key")
         bias = bias + (np.where(mask, 0, MASKED) if mask.dtype == bool else np.maximum(mask, MASKED))
     if call.get("is_causal"):
-        bias = np.where(np.tri(*steps, dtype=bool), bias, MASKED)
+        bias = np.where(np.tri(steps[0], steps[1]) > 0, bias, MASKED)
     if not np.all(bias.max(axis=-1) > MASKED):
         raise McugenError("its mask leaves a query no key")
     return Fixed(bias)

@@ -94,7 +94,7 @@ def _batch_matmul(call: Call) -> Computed:
     rescale = micro.linear_rescale(source, np.array(weights.scale), result, second.shape[-1] if is_dense else 1)
     rescale = micro.for_wide_sums(rescale) if source.dtype == "int16" else rescale
     if not (is_dense and isinstance(first, Computed) and isinstance(second, Fixed)):
-        return products.matmul(call.builder, first, second, rescale)
+        return products.matmul(call.builder, first, second, factor=rescale)
     weight = np.ascontiguousarray(weights.quantize(second.values).T)
     op = Dense(weight=weight, bias=np.zeros(len(weight), np.int64), rescale=rescale)
     return layers.dense(call.builder, op, first)
