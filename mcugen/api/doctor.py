@@ -19,6 +19,8 @@ PACKAGES = {
     "capstone": ("count Cortex-M cycles", "emulate"),
     "tflite": ("read .tflite models", "tflite"),
     "onnx": ("read .onnx models", "onnx"),
+    "soundfile": ("read WAV and FLAC files", "sound"),
+    "soxr": ("resample sound", "sound"),
     "matplotlib": ("draw reports", "report"),
     "libusb-package": ("see probes that have no serial port", "usb"),
 }

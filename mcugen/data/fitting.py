@@ -122,7 +122,7 @@ def _fit(
     task = model.task or ("regression" if is_one_value or len(request.label) > 1 else request.task)
     channels_last = (*shape[1:], shape[0]) if source.channels_first else shape
     request = replace(request, task=task, labels=labels, shape=channels_last, classes=model.classes, reframe=reframe)
-    pool = read(request)
+    pool = read(replace(request, in_a_row=bool(model.graph.states)))
     has_planes = pool.kind == "pictures" and len(shape) == 3 and shape[0] == 3 < shape[2]  # red, green and blue
     x, notes = _natural(pool, fit_shape(pool, shape, source.channels_first or has_planes), model, index, request)
     pool = replace(pool, x=x, notes=pool.notes + notes)
@@ -206,6 +206,8 @@ def _natural(pool: Pool, x: Array, model: Model, index: int, request: Request) -
         if span and x.dtype.kind == "f" and min(span) <= x.min() and x.max() <= max(span):
             return np.rint((x - span[0]) * (255 / (span[1] - span[0]))).astype(np.uint8), ()
         return x if x.dtype == np.uint8 else _unscaled_pixels(pool, x), ()
+    if pool.kind == "sound":
+        return x, ()
     quant = None if model.training else model.graph.inputs[index].quant  # an imported model's own
     if quant and pool.saved_as == quant.dtype and (source.quantized or x.itemsize == 1):
         return quant.dequantize(x), ()  # already quantised

@@ -14,14 +14,14 @@ from mcugen.ir.reading import Reading
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pool:
     x: Array
-    kind: Literal["pictures", "table", "arrays"]  # the first two are channels last; arrays are as they were saved
+    kind: Literal["pictures", "table", "sound", "arrays"]  # arrays are as they were saved; the rest, channels last
     saved_as: str = ""  # the type that arrays had
     y: Array | None = None  # indices into `names`, or float32 targets of shape (samples, targets)
     names: tuple[str, ...] = ()
     numbered: bool = False  # the source gave indices, so the order of `names` is its own
     from_folders: bool = False  # the names are those of folders
     origin: Callable[[int], str]  # where a sample stands in the user's files
-    recordings: Array | None = None  # for each sample of a table: its file, or what the recording's column says
+    recordings: Array | None = None  # for each sample: its file or speaker, or what the recording's column says
     captures: Array | None = None  # likewise, but ending also at each blank line, reset and long pause
     starts: Array | None = None  # for windows, the first row of each in `log`
     log: Array | None = None  # for windows, all the rows

@@ -17,6 +17,7 @@ class Request(DataOptions):
     classes: tuple[str, ...] = ()  # that model's
     reading: Reading = field(default_factory=Reading)  # how its training files were read
     reframe: bool = False  # make image files look like the training images
+    in_a_row: bool = False  # the model keeps state, so each window must begin a stride after the last
     edge_impulse: bool = False  # the files are named as that tool names them, so each is a window
 
     @classmethod

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from mcugen.data import arrays, edge_impulse, idx, images
+from mcugen.data import arrays, clips, edge_impulse, idx, images, sound
 from mcugen.data.downloads import DOWNLOADS, fetch
 from mcugen.data.labels import file_name, match_classes
 from mcugen.data.logs import read_tables
@@ -19,7 +19,11 @@ from mcugen.files import PathLike
 SAMPLE = "mnist-sample"
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
 TEXT_SUFFIXES = TABLE_SUFFIXES | {".txt", ".dat", ".data", ".log"}
-_FIRST_CHOICES = (images.read_images, images.SUFFIXES), (read_tables, TABLE_SUFFIXES)
+_FIRST_CHOICES = (
+    (clips.read_clips, sound.SUFFIXES),
+    (images.read_images, images.SUFFIXES),
+    (read_tables, TABLE_SUFFIXES),
+)
 _LAST_CHOICES = (read_tables, TEXT_SUFFIXES), (read_tables, {".json"})  # beside other files, these are notes
 _PROSE = re.compile(r"(?i)(read_?me|licen[cs]e|notes?)\b.*\.(txt|json)$")
 _PARTS = {
@@ -51,11 +55,15 @@ def _file_parts(path: Path) -> dict[str, Reader]:
         return {"all": functools.partial(arrays.read_npy, path)}
     if suffix in images.SUFFIXES:
         return {"all": functools.partial(images.read_images, {path: None})}
+    if suffix in sound.SUFFIXES:
+        return {"all": functools.partial(clips.read_clips, {path: None})}
     if suffix in TEXT_SUFFIXES or suffix == ".json":
         return {"all": functools.partial(read_tables, {path: None})}
     if "ubyte" in path.name:
         raise McugenError(f"{path} is one IDX file: give the folder that holds the images and their labels")
-    raise McugenError(f"{path} is not a kind of data that mcugen reads: save it as .csv, .tsv, .npz, .npy or .png")
+    raise McugenError(
+        f"{path} is not a kind of data that mcugen reads: save it as .csv, .tsv, .npz, .npy, .png or .wav"
+    )
 
 
 def _idx_parts(folder: Path, classes: list[str]) -> dict[str, Reader]:
@@ -82,7 +90,10 @@ def _folder_parts(folder: Path) -> dict[str, Reader]:
         for entry in sorted(folder.iterdir())
         if entry.stem.lower() in _PARTS and (entry.is_dir() or entry.suffix.lower() in TEXT_SUFFIXES)
     }
-    others = any(entry.is_dir() and _visible(entry.name) and entry not in named.values() for entry in folder.iterdir())
+    subfolders = (
+        entry for entry in folder.iterdir() if entry.is_dir() and not clips.NOISE_FOLDER.fullmatch(entry.name)
+    )
+    others = any(_visible(entry.name) and entry not in named.values() for entry in subfolders)
     train = named.get("train")
     if not train or (others and train.is_dir() and not any(map(Path.is_dir, train.iterdir()))):  # bus, car, train
         return _indexed_parts(folder) or {"all": functools.partial(_read_folder, folder)}
@@ -95,11 +106,38 @@ def _folder_parts(folder: Path) -> dict[str, Reader]:
 
 
 def _indexed_parts(folder: Path) -> dict[str, Reader]:
-    """The parts of a flat folder whose index says which files are for testing."""
+    """The parts of a folder whose index, or whose lists, say which files are for testing."""
     parts = {path: _PARTS.get(name, "train") for path, name in edge_impulse.categories(folder).items()}
+    parts = parts or _listed_parts(folder)
     members = {part: {path for path in parts if parts[path] == part} for part in sorted(set(parts.values()))}
     readers: dict[str, Reader] = {part: functools.partial(_read_folder, folder, only=members[part]) for part in members}
     return readers if len(readers) > 1 else {}
+
+
+def _listed_parts(folder: Path) -> dict[Path, str]:
+    """The paths in the lists are only compared, never opened."""
+    listed = {
+        folder / line.strip(): part
+        for name, part in clips.LISTS.items()
+        if (folder / name).is_file()
+        for line in (folder / name).read_text("utf-8-sig", "replace").splitlines()
+    }
+    return {path: listed.get(path, "train") for path, name in _files(folder).items() if name} if listed else {}
+
+
+def sound_files(source: PathLike) -> list[Path]:
+    """All that a source names, if it is sound; else none."""
+    if not (path := Path(source)).is_dir():
+        return [path] * (path.suffix.lower() in sound.SUFFIXES)
+    return [file for file in _files(path) if file.suffix.lower() in sound.SUFFIXES]
+
+
+def noise_files(source: PathLike) -> list[Path]:
+    """Those in a folder such as `_background_noise_`, beside the classes or the parts, or in the training part."""
+    top = Path(source)
+    parents = [top, *(entry for entry in sorted(top.glob("*/")) if _PARTS.get(entry.name.lower()) == "train")]
+    folders = (entry for parent in parents for entry in sorted(parent.glob("*/")))
+    return [path for folder in folders if clips.NOISE_FOLDER.fullmatch(folder.name) for path in sound_files(folder)]
 
 
 def _files(folder: Path) -> dict[Path, str | None]:
@@ -116,8 +154,10 @@ def _files(folder: Path) -> dict[Path, str | None]:
 
 
 def _read_folder(folder: Path, request: Request, only: set[Path] | None = None) -> Pool:
-    """Images or tables: those in subfolders, which name their classes, or else those at the top."""
+    """Sound, images or tables: those in subfolders, which name their classes, or else those at the top."""
     every = {path: name for path, name in _files(folder).items() if only is None or path in only}
+    if any(path.suffix.lower() in sound.SUFFIXES for path in every):
+        every = {path: name for path, name in every.items() if not clips.NOISE_FOLDER.fullmatch(name or "")}
     nested = {path: name for path, name in every.items() if name}
     suffixes = {path: "" if _PROSE.match(path.name) else path.suffix.lower() for path in every}
     choices = (
@@ -129,7 +169,7 @@ def _read_folder(folder: Path, request: Request, only: set[Path] | None = None) 
     )
     if not (choice := next(choices, None)):
         remedy = ": export them as JSON or CSV, not CBOR" * (".cbor" in suffixes.values())
-        raise McugenError(f"{folder} holds no IDX files, images or CSV tables{remedy}")
+        raise McugenError(f"{folder} holds no IDX files, images, WAV or FLAC files or CSV tables{remedy}")
     reader, files = choice
     if reader is read_tables and request.label:
         files = dict.fromkeys(files)

@@ -10,12 +10,13 @@ from msgspec.structs import replace as amended
 from mcugen import limits
 from mcugen.data import digests, framing
 from mcugen.data.arrays import IN_MEMORY, samples_pool
+from mcugen.data.clips import read_noise
 from mcugen.data.dataset import DataOptions, Dataset
 from mcugen.data.fitting import class_indices, first_part, fit_shape
 from mcugen.data.labels import listing
 from mcugen.data.pool import Pool
 from mcugen.data.request import Request
-from mcugen.data.sources import Reader, find_parts
+from mcugen.data.sources import Reader, find_parts, noise_files
 from mcugen.data.split import Splitter, is_serial
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
@@ -49,7 +50,7 @@ def load_dataset(source: PathLike | Samples, options: DataOptions | None = None,
     given: dict[str, Samples] = {}
     for part in (part for part in ("validation", "test") if part in parts):
         other = _like(parts[part](later), pool)
-        notes += [f"in the {part} part, {note}" for note in other.notes if other.kind == "table"]
+        notes += [f"in the {part} part, {note}" for note in other.notes if other.kind in ("table", "sound")]
         if len(new := np.flatnonzero(~digests.seen(other, trained))) < len(other.x):
             notes.append(f"left out {len(other.x) - len(new):,} of {len(other.x):,} {part} samples that training has")
         if len(new):
@@ -71,18 +72,20 @@ def load_dataset(source: PathLike | Samples, options: DataOptions | None = None,
     train = everything.take(rest)
     _check_enough(source, pool, train, given)
     takes_bytes, reading = pool.x.dtype == np.uint8, amended(reading, trained=trained)
-    return Dataset(
-        train, given["validation"], given.get("test"), request.task, pool.names, takes_bytes, reading, tuple(notes)
-    )
+    noise = read_noise(noise_files(source), reading.rate_hz or 0) if pool.kind == "sound" else ()
+    notes += [f"{len(noise):,} recordings of background noise belong to no class"] * bool(noise)
+    validation, test = given["validation"], given.get("test")
+    return Dataset(train, validation, test, request.task, pool.names, takes_bytes, reading, tuple(notes), noise)
 
 
 def _learnable(source: PathLike, pool: Pool, request: Request) -> Pool:
-    if pool.kind != "table" and (
-        request.window or request.label or request.ignore or request.keep or request.recording
-    ):
+    window = request.window and pool.kind != "sound"
+    if pool.kind != "table" and (window or request.label or request.ignore or request.keep or request.recording):
         raise UsageError(f"--window, --label, --ignore, --keep and --recording are for tables, and {source} is not one")
+    if request.rate and pool.kind != "sound":
+        raise UsageError(f"--rate is for WAV and FLAC files, and {source} has none")
     if pool.y is None:
-        raise McugenError(f"{source} has no labels: put images in a subfolder for each class, or add y to an .npz")
+        raise McugenError(f"{source} has no labels: put files in a subfolder for each class, or add y to an .npz")
     if request.task == "classification":
         limits.check(f"{source} (is --task regression meant?)", len(pool.names), limits.CLASSES, "classes")
         if len(np.unique(pool.y)) < 2:

@@ -36,6 +36,10 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     test_mask: str = ""  # which of them it holds: a bit each, in base 64
     trained: Array | None = None  # sorted uint64 digests of the samples that were not held out for testing
 
+    @property
+    def is_sound(self) -> bool:
+        return bool(self.rate_hz and self.window and not self.columns)
+
     def flagged(self, column: str) -> tuple[str, ...]:
         """The values of a category that have an input each, which is 1 or 0. Two values need only one."""
         values = self.categories[column]
@@ -66,6 +70,8 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def _window_lines(self) -> list[str]:
         if not self.window:
             return []
+        if self.is_sound:
+            return [f"{self.window} samples of sound at {self.rate_hz:.6g} Hz, oldest first; full scale is 32767."]
         pace = f", {self.clock_step:.4g} apart by the clock of the training data" if self.clock_step else ""
         pace = f", sampled at {self.rate_hz:.6g} Hz" if self.rate_hz else pace
         stride = self.stride or max(self.window // 2, 1)
