@@ -46,11 +46,11 @@ def test_random_graphs_with_state_and_several_edges(seed):
     assert_case_exact(random_case(random.Random(seed), "int8", edges=1))
 
 
-@pytest.mark.parametrize(("taps", "reads_input"), [(7, False), (12, True)])
-def test_four_channels_at_a_time_down_a_column(taps, reads_input):
-    net = Builder((taps, 1, 64), seed=taps)
+@pytest.mark.parametrize(("taps", "rows", "reads_input"), [((7, 1), 7, False), ((4, 3), 6, True)])
+def test_four_channels_at_a_time_down_a_column(taps, rows, reads_input):
+    net = Builder((rows, taps[1], 64), seed=rows)
     net = net if reads_input else net.conv(60, (1, 1))
-    net.depthwise((taps, 1), weights="extreme", rounding="twice")
+    net.depthwise(taps, weights="extreme", rounding="twice")
     graph = (net.activation("tanh").dense(3) if reads_input else net).graph()
     code = assert_exact(graph, "cortex-m4", flash_limit=100_000)
     assert "column" in [layer.kernel for layer in code.plan.layers]

@@ -1,4 +1,4 @@
-"""Filters that each read one channel, down a map one pixel wide: four channels to a word, two taps to an SMLAD.
+"""Filters that each read one channel, for a result one pixel wide: four channels to a word, two taps to an SMLAD.
 
 A stream's step has no neighbouring pixels with which to share its loads.
 """
@@ -43,7 +43,7 @@ def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
     window, result = filters.window, filters.result
     is_depthwise = filters.depth == filters.group_size == filters.pool.area == 1 and filters.count % LANES == 0
-    if not (is_depthwise and filters.on_bytes and filters.source.width == 1 and not any(window.padding)):
+    if not (is_depthwise and filters.on_bytes and result.width == 1 and not any(window.padding)):
         return
     if window.area > MOST_TAPS or filters.count > MOST_CHANNELS or not (epilogue := filters.epilogue(job)).fits_tile:
         return

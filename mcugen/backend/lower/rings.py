@@ -212,4 +212,4 @@ def _in_place(stage: Stage, read: RingRead) -> Stage | None:
         output.storage.row_size = 0  # its readers see other rows
         stage = Stage(nodes, (source,), (output,))
     place = _in_ring(read.ring, read.ages, source.row_size)
-    return place and replace(stage, inputs=(_view(place, source, source.shape),))
+    return replace(stage, inputs=(_view(place, source, source.shape),)) if place else None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from mcugen.backend.stream.incremental import incremental, part_of, resized
 from mcugen.backend.stream.shifts import Shift, reach_of, shifts
 from mcugen.errors import McugenError
-from mcugen.ir.graph import Graph, Input, Output
+from mcugen.ir.graph import Graph, Input, Node, Output
 from mcugen.ir.signal import Signal
 
 LEAST_HOP = 8  # steps between frames, from which on a first layer is run for each frame as it comes
@@ -125,7 +125,7 @@ def _framed(graph: Graph, source: Shift) -> tuple[Segment, Graph, Shift] | None:
     So sound is never kept for more than a frame.
     """
     signal, found = graph.inputs[0], shifts(graph, source, floats=True)
-    nodes, name = [], signal.name
+    nodes, name = list[Node](), signal.name
     while len(readers := graph.readers[name]) == 1 and readers[0].name in found and readers[0].name not in graph.kept:
         if len(readers[0].inputs) > 1 or (nodes and not readers[0].op.pointwise):
             break

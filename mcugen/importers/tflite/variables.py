@@ -60,7 +60,7 @@ class Variables:
             initial = (self._initial or {}).get(key)
             if initial is None:
                 initial = np.broadcast_to(np.array(self._zero(key), info.dtype), info.shape)
-            if (initial.dtype, initial.size) != (info.dtype, np.prod(info.shape)):
+            if initial.dtype != info.dtype or initial.size != np.prod(info.shape):
                 raise McugenError(f"the variable {name!r} starts with another size or type")
             state = self.builder.state(name or "variable", initial.reshape(info.shape), info.quant)
             self._variables[key] = _Variable(state, state)
