@@ -40,7 +40,9 @@ def assert_exact_at_extremes(shape, ops, cpu):
 
 
 @pytest.mark.parametrize("past", [0, 1])
-@pytest.mark.parametrize(("name", "cpu"), [("sparse", "cortex-m0"), ("sparse", "cortex-m4"), ("pairs", "cortex-m4")])
+@pytest.mark.parametrize(
+    ("name", "cpu"), [("sparse", "cortex-m0"), ("sparse", "cortex-m4"), ("pairs", "cortex-m4"), ("linked", "cortex-m4")]
+)
 def test_sums_at_the_edge_of_24_bits(monkeypatch, name, cpu, past):
     prefer(monkeypatch, name, lambda steps: [step for step in steps if not getattr(step.parameters, "piece", None)])
     dense = Dense(weight=filters_that_sum_to((1 << 23) // 255 + past, 301), **numbers(1.3 / 2**17))

@@ -61,7 +61,12 @@ def four_pixels(net):
     return net.conv(6, padding="same", **RELU).activation("tanh").max_pool().conv(3, (1, 2)).max_pool((2, 1))
 
 
+def large_dense(net):
+    return net.dense(43, **EXTREME).dense(64, **RELU).dense(41, rescale="short").dense(8).activation("tanh")
+
+
 CASES = {
+    "linked": [((3, 5, 3), large_dense)],
     "chains": [((9, 21, 3), four_pixels), ((17, 22, 1), pooled)],
     "sparse": [((21,), dense_chain), ((9, 8, 3), windows), ((6, 7, 2), low_bits)],
     "pairs": [((9, 8, 3), windows)],
@@ -131,6 +136,14 @@ def test_a_flattened_map_is_never_kept_whole(cpu):
     code = assert_exact(graph, cpu, "memory")
     assert kernels_of(code)[1] == "running"
     assert code.plan.workspace_bytes < 38 * 19 * 7 / 4
+
+
+@pytest.mark.parametrize(("cpu", "mark"), [("cortex-m4", "paired"), ("cortex-m3", "x")])
+def test_depthwise_tiles_of_paired_pixels_and_of_several_channels(monkeypatch, cpu, mark):
+    prefer(monkeypatch, "depthwise", lambda steps: [step for step in steps if mark in step.kernel][-1:])
+    net = Builder((2, 3 if mark == "x" else 13, 6), seed=8, input_type="int8").depthwise(padding="same", **EXTREME)
+    net.depthwise((3, 2), padding=(1, 1, 0, 0), **RELU).depthwise((2, 4), padding=(1, 1, 2, 0), **RELU)
+    assert all(mark in layer.kernel for layer in assert_exact(net.graph(), cpu, trace=False).plan.layers)
 
 
 @pytest.mark.parametrize(("cpu", "end"), [("cortex-m0", 0), ("cortex-m3", 0), ("cortex-m4", 1)])

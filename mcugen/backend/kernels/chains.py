@@ -158,7 +158,8 @@ def _slides(
     plain = replace(_tile(filters, epilogue, steps, pool.size[1]), taps=taps, link=stride * steps, advance=1)
     tiles = _unrolled(plain := replace(plain, stacked=pool.size[0] == 2))
     if pairs:
-        per_row = columns * (steps * Work(load=3, load_run=0.5, alu=3, store=2) + Work(alu=2 + len(rows), branch=1))
+        turn = Work(alu=4 + 3 * any(window.padding[2:]), branch=1)
+        per_row = columns * (steps * Work(load=2, load_run=0.5, alu=4, store=1) + -(-steps // 3) * turn)
         blank = _blank(job, filters, filters.source.row_size) if any(window.padding[:2]) else None
         if len(rows) % 2 == 0 and not filters.weight.any(axis=(1, 2)).all():  # a turn is then one map
             tiles += [each for each in [replace(plain, unroll=len(rows) // 2, skips=True)] if each.in_reach]
@@ -174,9 +175,9 @@ def _slides(
             "chains, sliding",
             Sliding(filters, rows, columns, pairs, link, steps, multiply, weights, epilogue.table, blank),
             cost + result.rows * (per_row + len(rows) * Work(alu=12)),
-            code_bytes=130 + 24 * len(rows) + 80 * any(window.padding) + 34 * len(pairs or ()),
+            code_bytes=130 + 24 * len(rows) + 80 * any(window.padding) + 40 * len(pairs or ()),
             stack=120 + 4 * len(rows) + 8 * len(rows) * bool(pairs),
-            scratch=(Storage("band", "uint32", (columns + (stride if pairs else -stride)) * steps),),
+            scratch=(Storage("band", "uint32", (columns if pairs else columns - stride) * steps),),
             reach=filters.reach,
         )
 

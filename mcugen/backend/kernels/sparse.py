@@ -24,7 +24,7 @@ SUM_BITS = 24
 LONGEST_LIST = 4096  # an entry's offset into the weights has 16 bits
 PIECES = (256, 128, 64, 32)  # 256 * 255 * 128 < 2**23
 BATCHES = (128, 64, 32, 16, 8)  # filters whose sums are in RAM at once
-STRIPS, UNROLLS = (8, 32), (4, 8)
+STRIPS, UNROLLS = (8, 32), (4, 8, 16)
 LONGEST_UNROLLED_RUN = 16
 HEADER = 2  # words ahead of a list: its length and the sum of its values
 # Which field of an input's packed weights each filter has, so that a shift and a mask give four of them as bytes.

@@ -18,6 +18,7 @@ FREE_RAM, FREE_FLASH = 1024, 4096  # bytes that any model may take
 PENALTY = 8  # the exponent of RAM or time past what is allowed
 FLASH_FOR_E = 8000  # bytes of flash past what is allowed must buy a factor of e in speed
 TIE_BREAK = 0.02  # the exponent of memory that is there to be used
+FLASH_EXPONENT = 0.1  # of flash within a library's: a tenth more must save a hundredth of the time
 FLASH_PRICES = (0.05, 0.15, 0.5, 1, 2, 4, 8, 1000)  # shares of the time that a share of the flash is worth
 MOST_SLOWDOWN = 1.8  # that the memory goal accepts
 RAM_DOUBT = 1.25  # how far too high an offer's RAM may be
@@ -42,7 +43,7 @@ class Goal:
         if options.optimize == "memory":
             return cls(0.5, 1.8, flash, max(ram / 2, FREE_RAM), MOST_SLOWDOWN * least_cycles)
         return cls(
-            TIE_BREAK if options.flash_limit else 0.15,
+            TIE_BREAK if options.flash_limit else FLASH_EXPONENT,
             0,
             options.flash_limit or flash,
             options.ram_limit or max(ram, FREE_RAM),
