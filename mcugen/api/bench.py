@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -23,6 +24,7 @@ from mcugen.runners.emulators import emulated_cpu, open_emulator
 from mcugen.runners.runner import Build, Emulator, Footprint, Profile
 from mcugen.store.export_folder import read_export
 from mcugen.targets.board import Board
+from mcugen.targets.cost import Flash
 from mcugen.targets.target import Target
 from mcugen.verify.board import open_board
 from mcugen.verify.check import affordable
@@ -43,6 +45,17 @@ class LayerCost:
     cycles_per_mac: float | None
     flash: int  # its constants and its own function, without the kernels that it shares
     ram: int  # the workspace in use while it runs
+
+
+@dataclass(frozen=True)
+class ChipCost:
+    """The time behind one common chip's flash, wait states included."""
+
+    name: str
+    mhz: float | None
+    cycles: int
+    worst_cycles: int
+    milliseconds: float | None
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,7 @@ class Benchmark:
     calc_flash: int | None = None  # of a program that calls `calc` and nothing else
     calc_ram: int | None = None
     push: PushCost | None = None
+    chips: tuple[ChipCost, ...] = ()  # without a board; with one, all cycles include its waits
 
 
 def bench_export(
@@ -103,7 +117,7 @@ def bench_export(
     typical = (
         code.model.calibration if data is None else fit_source(data, code.model, "test", options, "unread").samples
     )
-    result = _emulate(code, typical, samples, cpu or (chosen.cpu if chosen else None), Build(level), on_board)
+    result = _emulate(code, typical, samples, cpu, chosen, Build(level), on_board)
     clock_hz = chosen.clock_hz if chosen else None
     if on_board:
         with open_board(export, board, port, emulate) as connection:
@@ -150,9 +164,18 @@ def _typical(counts: Array) -> Array:
 
 
 def _emulate(
-    code: Code, typical: Samples | None, samples: int | None, name: str | None, build: Build, optional: bool
+    code: Code,
+    typical: Samples | None,
+    samples: int | None,
+    name: str | None,
+    board: Board | None,
+    build: Build,
+    optional: bool,
 ) -> Benchmark:
+    name = name or (board.cpu if board else None)
     cpu, notes = emulated_cpu(code, name), []
+    own_flash = board.flash if board and board.cpu == cpu.name else None
+    cpu = cpu.behind(own_flash)
     with tempfile.TemporaryDirectory(prefix="mcugen-") as scratch:
         try:
             runner = open_emulator(code, Path(scratch, "typical"), build, cpu)
@@ -167,16 +190,35 @@ def _emulate(
         runs = [(runner, inputs)]
         if code.plan.skips:
             runs.append((open_emulator(code, Path(scratch, "worst"), unskipped, cpu), inputs[-1:]))
-        profiles = [_profile(*run) for run in runs]
-        footprint, push = runner.footprint(inputs[-1]), None
+        with ThreadPoolExecutor() as pool:
+            pending = [pool.submit(_profile, *run) for run in runs]
+            footprint, push = runner.footprint(inputs[-1]), None
+            profiles = [_waiting(each.result(), own_flash) for each in pending]
         if code.interface.stream:
-            push, stack = _push_cost(runner, inputs)
+            push, stack = _push_cost(runner, inputs, own_flash)
             footprint = replace(footprint, stack=max(footprint.stack, stack))
     if not code.plan.target.is_tuned and not name:
         notes.append(f"portable C has no CPU of its own, so it was built for a {cpu.name}; --cpu picks another")
     if not typical:
         notes.append("the export has no stored samples, so it ran on noise; --data gives typical figures")
-    return replace(_from_profiles(code, profiles, footprint, cpu, build), notes=tuple(notes), push=push)
+    result = _from_profiles(code, profiles, footprint, cpu, build)
+    waits = (
+        f" and the flash wait states of {own_flash.name}"
+        if own_flash
+        else " and no flash wait states" * bool(cpu.flash)
+    )
+    return replace(result, method=result.method + waits, notes=tuple(notes), push=push)
+
+
+def _waiting(profile: Profile, flash: Flash | None) -> Profile:
+    """With this flash's waits among the cycles."""
+    return replace(profile, cycles=profile.cycles + profile.waits.get(flash, 0), waits={}) if flash else profile
+
+
+def _chip_cost(profiles: list[Profile], flash: Flash) -> ChipCost:
+    counts = [_waiting(profile, flash).cycles for profile in profiles]
+    cycles, worst = int(_typical(counts[0]).sum(axis=1).mean()), int(np.concatenate(counts).max(axis=0).sum())
+    return ChipCost(flash.name, flash.mhz, cycles, worst, _ratio(cycles, flash.mhz and flash.mhz * 1000))
 
 
 def _profile(runner: Emulator, inputs: Array) -> Profile:
@@ -189,7 +231,7 @@ def _profile(runner: Emulator, inputs: Array) -> Profile:
     return profile
 
 
-def _push_cost(runner: Emulator, inputs: Array) -> tuple[PushCost, int]:
+def _push_cost(runner: Emulator, inputs: Array, flash: Flash | None) -> tuple[PushCost, int]:
     """With its stack."""
     code, (readings, calls, first) = runner.code, last_stride(runner.code, inputs)
     try:
@@ -201,7 +243,7 @@ def _push_cost(runner: Emulator, inputs: Array) -> tuple[PushCost, int]:
         raise McugenError(f"on the {runner.platform}, {code.name}_push {fault}: run `mcugen verify`")
     assert code.plan.stream
     cost = PushCost(code.plan.stream.stride, 0, None, profile.flash, profile.static_ram + profile.stack)
-    return _taking(cost, code, profile.cycles), profile.stack
+    return _taking(cost, code, profile.cycles + (profile.waits.get(flash, 0) if flash else 0)), profile.stack
 
 
 def _taking(cost: PushCost, code: Code, cycles: int) -> PushCost:
@@ -260,6 +302,7 @@ def _from_profiles(code: Code, profiles: list[Profile], footprint: Footprint, cp
         calc_ram=profile.static_ram + calc_stack,
         stack=stack,
         layers=tuple(layers),
+        chips=tuple(_chip_cost(profiles, flash) for flash in profile.waits),
     )
 
 

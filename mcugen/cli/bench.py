@@ -22,6 +22,14 @@ def _time(result: Benchmark) -> str | None:
     return f"{about}{result.milliseconds:,.3f} ms at {result.mhz:g} MHz (worst {result.worst_milliseconds:,.3f} ms)"
 
 
+def _chips(result: Benchmark) -> dict[str, str]:
+    return {
+        f"on {chip.name}": f"{chip.cycles:,} cycles with its flash's waits"
+        + (f", about {chip.milliseconds:,.3f} ms at {chip.mhz:g} MHz" if chip.mhz else "")
+        for chip in result.chips
+    }
+
+
 def _push(result: Benchmark, unit: str) -> dict[str, str]:
     if not (push := result.push):
         return {}
@@ -43,6 +51,7 @@ def print_benchmark(result: Benchmark) -> None:
             "built for": f"{result.cpu} at {result.level}" if result.samples else None,
             unit: f"{mean}: {result.method}" if result.samples else result.method,
             "time": _time(result),
+            **_chips(result),
             "flash": f"{result.flash:,} B, with every public function",
             "RAM": f"{result.ram:,} B with {result.stack:,} B of stack, without the caller's input and output",
             "calc alone": result.calc_flash and f"{result.calc_flash:,} B of flash and {result.calc_ram:,} B of RAM",

@@ -11,7 +11,8 @@ import unicorn
 
 from mcugen.backend.manifest import Layer
 from mcugen.runners.calls import CodeFaultError
-from mcugen.runners.cores import Core
+from mcugen.runners.cores import Core, Pricer
+from mcugen.runners.cortex_timing import IT_REACH, BasicBlock
 from mcugen.runners.runner import HANG
 from mcugen.toolchain.elf import Image
 
@@ -51,15 +52,16 @@ class Machine:
         self._bad_access, self._deadline = "", math.inf
         self.emulator.hook_add(unicorn.UC_HOOK_MEM_INVALID, self._on_bad_access)
         indices = {layer.function: index for index, layer in enumerate(layers)}
-        for name, symbol in image.functions.items():
-            if (index := indices.get(name.partition(".")[0])) is not None:
-                self.emulator.hook_add(unicorn.UC_HOOK_BLOCK, self._on_layer, index, symbol.address, symbol.address)
+        named = ((symbol.address, indices.get(name.partition(".")[0])) for name, symbol in image.functions.items())
+        self.entries = {address: index for address, index in named if index is not None}  # of the layers' functions
+        for address, index in self.entries.items():
+            self.emulator.hook_add(unicorn.UC_HOOK_BLOCK, self._on_layer, index, address, address)
 
     def _load(self, static_ram: bool) -> None:
         ends = [section.address + section.size for section in self.image.sections]
-        self.ram_end = max(RAM, *ends)
+        self.ram_end, self.flash_end = max(RAM, *ends), max(end for end in ends if end < RAM)
         self.map(RETURN, PAGE, READ | unicorn.UC_PROT_EXEC)
-        self.map(FLASH, max(end for end in ends if end < RAM) - FLASH, READ | unicorn.UC_PROT_EXEC)
+        self.map(FLASH, self.flash_end - FLASH, READ | unicorn.UC_PROT_EXEC)
         self.map(RAM, self.ram_end - RAM, READ | WRITE if static_ram else READ)
         self.map(STACK_TOP - STACK_BYTES, STACK_BYTES)
         for section in self.image.sections:
@@ -85,6 +87,11 @@ class Machine:
 
     def read(self, start: int, size: int) -> bytes:
         return bytes(self.emulator.mem_read(start, size))
+
+    def priced(self, price: Pricer, address: int, size: int) -> BasicBlock:
+        reach = min(IT_REACH, address - FLASH)
+        code = self.read(address - reach, reach + size)
+        return price(code[reach:], address, code[:reach])
 
     def take(self, buffer: Buffer) -> bytes:
         """The buffer's bytes, if its margins are whole."""

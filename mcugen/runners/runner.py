@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from mcugen.errors import UsageError
 from mcugen.ir.numerics import Array
 from mcugen.runners.calls import Call
 from mcugen.runners.code import Code
+from mcugen.targets.cost import Flash
 from mcugen.toolchain.compilers import LEVELS
 from mcugen.toolchain.elf import Symbol
 
@@ -57,6 +58,7 @@ class Profile:
     stack: int
     functions: dict[str, Symbol]
     chip: str
+    waits: dict[Flash, Array] = field(default_factory=dict)  # as `cycles`, for each of the CPU's that has any
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class PushProfile:
     flash: int
     static_ram: int
     stack: int
+    waits: dict[Flash, int] = field(default_factory=dict)
 
 
 class Runner(ABC):

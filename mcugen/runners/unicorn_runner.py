@@ -14,6 +14,7 @@ from mcugen.runners import machine
 from mcugen.runners.calls import Call, CodeFaultError, calls_of
 from mcugen.runners.code import Code
 from mcugen.runners.cores import core_of
+from mcugen.runners.counter import Counter
 from mcugen.runners.machine import Buffer, Machine
 from mcugen.runners.runner import (
     HANG,
@@ -35,6 +36,7 @@ from mcugen.toolchain.elf import Image, read_image
 WATCH_SECONDS = 0.6  # for the first samples of a check, of which one to four (every misalignment) are watched
 WHOLE_WATCH_SECONDS = 10  # a call that would take longer to watch is watched in part:
 PARTIAL_WATCH_CYCLES = 1_500_000  # for so many cycles, which its layers share equally
+COUNTING_SLOWDOWN = 3  # against a call that is not counted
 PAINTED = 1 << 16  # bytes of stack, beyond what the plan expects
 SPARE_BYTES = 3  # for misalignment
 
@@ -105,6 +107,7 @@ class UnicornRunner(Emulator):
     def __init__(self, code: Code, folder: Path, build: Build, cpu: Target) -> None:
         super().__init__(code, folder, build)
         self.platform, self.core = f"emulated {cpu.name}", core_of(cpu)
+        self.flashes = [flash for flash in cpu.flash if flash.wait_states]
         self.compiler = build.compiler or compilers.compiler_for(cpu)
         slow_floats = code.graph.precision == "float32" and not cpu.has("fpu")
         self.macs_per_second = 3e6 if slow_floats else 2e8 if code.graph.precision == "int8" else 5e7
@@ -167,28 +170,26 @@ class UnicornRunner(Emulator):
     def profile(self, inputs: Array) -> Profile:
         calc = self.interface.calc
         image, calls = self._link("calc", self.source, [calc]), calls_of(calc, inputs, None)
-        outputs = unpack(calc.results, list(Caller(self, image, calls)))  # finds a hang far sooner than a watch
-        caller = Caller(self, image, calls, watched=True)
-        assert caller.watch
-        cycles = np.zeros((len(inputs), max(len(self.code.plan.layers), 1)), np.int64)
-        for row, _ in enumerate(caller):
-            for layer, count in caller.watch.cycles.items():
-                cycles[row, layer or 0] += count
-        sizes = image.flash, image.static_ram, caller.watch.stack
-        return Profile(outputs, cycles, *sizes, image.functions, self.core.name)
+        caller = Caller(self, image, calls)
+        replies, counts, stack = self._count(caller, iter(caller))
+        waits, sizes = dict(zip(self.flashes, counts[1:], strict=True)), (image.flash, image.static_ram, stack)
+        return Profile(unpack(calc.results, replies), counts[0], *sizes, image.functions, self.core.name, waits)
 
     def profile_push(self, calls: Sequence[Call], first: int) -> PushProfile:
         image = self._link("push", self.source, [self.interface.functions[name] for name in PUSHING])
-        caller, replies, cycles = Caller(self, image, calls), list[bytes](), 0
-        caller.seconds *= SLOWDOWN
-        results = iter(caller)
-        replies += itertools.islice(results, first)
-        watch = caller.watch = Watch(caller.machine)
-        caller.machine.emulator.ctl_flush_tb()  # so that the hooks see code that has run before
-        for reply in results:
-            replies.append(reply)
-            cycles += watch.cycles.total()
-        return PushProfile(replies, cycles, image.flash, image.static_ram, watch.stack)
+        results = iter(caller := Caller(self, image, calls))
+        uncounted = list(itertools.islice(results, first))
+        replies, counts, stack = self._count(caller, results)
+        cycles, *waits = counts.sum(axis=(1, 2)).tolist()
+        sizes = image.flash, image.static_ram, stack
+        return PushProfile(uncounted + replies, cycles, *sizes, dict(zip(self.flashes, waits, strict=True)))
+
+    def _count(self, caller: Caller, results: Iterator[bytes]) -> tuple[list[bytes], Array, int]:
+        """The replies; the core's cycles and then each flash's waits, by call and layer; and the deepest stack."""
+        counter = Counter(caller.machine, len(self.code.plan.layers), self.flashes)
+        caller.seconds = self.seconds_allowed(COUNTING_SLOWDOWN)
+        replies, counts = zip(*((reply, counter.take()) for reply in results), strict=True)
+        return list(replies), np.stack(counts, axis=1), counter.stack
 
     def footprint(self, sample: Array) -> Footprint:
         image, depths = self.plain(), []

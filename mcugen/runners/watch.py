@@ -1,4 +1,4 @@
-"""Follows every block and memory access of an emulated call, to count cycles and to find faults to the byte."""
+"""Follows every block and memory access of an emulated call, to find faults to the byte."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -8,8 +8,8 @@ import unicorn
 from unicorn.arm_const import UC_ARM_REG_CPSR
 
 from mcugen.runners.calls import CodeFaultError
-from mcugen.runners.cortex_timing import IT_REACH, BasicBlock
-from mcugen.runners.machine import FLASH, PAGE, STACK_BYTES, STACK_TOP, Buffer, Machine, outside
+from mcugen.runners.cortex_timing import BasicBlock
+from mcugen.runners.machine import PAGE, STACK_BYTES, STACK_TOP, Buffer, Machine, outside
 
 IT_STATE = 0x0600_FC00  # in the status register
 STACK_BOTTOM = STACK_TOP - STACK_BYTES
@@ -22,12 +22,11 @@ class Watch:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.core = machine, machine.core
         self._buffers: dict[int, Buffer] = {}  # the caller's, by the number of each of their pages
-        self.cycles: Counter[int | None] = Counter()  # of the last call, by layer
+        self.cycles: Counter[int | None] = Counter()  # roughly, of the last call, by layer
         self._price = self.core.pricer()
         self._blocks: dict[tuple[int, int], BasicBlock] = {}
-        self._visited: dict[tuple[int, int, int | None], BasicBlock] = {}
         self._block = BasicBlock(0, frozenset(), conditional=False)
-        self._next, self._first_visit, self._deepest = 0, True, STACK_TOP
+        self._next = 0
         self._ram_end = machine.ram_end
         self._attach()
 
@@ -39,36 +38,22 @@ class Watch:
             self.machine.emulator.hook_add(accesses, self._on_access, None, first, STACK_TOP),
         ]
 
-    @property
-    def stack(self) -> int:
-        """The most bytes that any call has used."""
-        return STACK_TOP - self._deepest
-
     def begin(self, buffers: Iterable[Buffer]) -> None:
         self._buffers = {page // PAGE: buffer for buffer in buffers for page in buffer.pages[::PAGE]}
         self.cycles = Counter()
 
     def _on_block(self, _emulator: object, address: int, size: int, _: object) -> None:
         layer = self.machine.layer
-        block = self._visited.get((address, size, layer))
-        self._first_visit = block is None
-        if block is None:
-            if (address, size) not in self._blocks:
-                reach = min(IT_REACH, address - FLASH)
-                code = self.machine.read(address - reach, reach + size)
-                self._blocks[address, size] = self._price(code[reach:], address, code[:reach])
-            block = self._visited[address, size, layer] = self._blocks[address, size]
-        self.cycles[layer] += block.cycles if address == self._next else block.cycles + self.core.taken_branch
+        if (block := self._blocks.get((address, size))) is None:
+            block = self._blocks[address, size] = self.machine.priced(self._price, address, size)
+        self.cycles[layer] += block.cycles
         self._block, self._next = block, address + size
 
     def _on_access(self, emulator: Any, kind: int, address: int, size: int, _value: int, _: object) -> None:
-        if address >= self._ram_end:
-            if address < STACK_BOTTOM:
-                self._check_bounds(kind, address, size)
-            elif self._first_visit or address < self._deepest:
-                self._deepest = min(self._deepest, address, emulator.reg_read(self.core.stack_pointer))
+        if self._ram_end <= address < STACK_BOTTOM:
+            self._check_bounds(kind, address, size)
         if address & (size - 1) & 3:
-            self._charge_unaligned(emulator.reg_read(self.core.counter), address, size)
+            self._check_unaligned(emulator.reg_read(self.core.counter), address)
         # A memory hook makes Unicorn 2.1 leave IT state behind, and it would skip a later instruction.
         if self._block.conditional and (status := emulator.reg_read(UC_ARM_REG_CPSR)) & IT_STATE:
             emulator.reg_write(UC_ARM_REG_CPSR, status & ~IT_STATE)
@@ -80,11 +65,10 @@ class Watch:
         if not buffer or address < buffer.span.start or address + size > buffer.span.stop:
             raise CodeFaultError(outside(address), layer=self.machine.layer)
 
-    def _charge_unaligned(self, instruction: int, address: int, size: int) -> None:
+    def _check_unaligned(self, instruction: int, address: int) -> None:
         if self.core.unaligned_faults or instruction in self._block.word_aligned:
             what = f"makes an unaligned access at {address:#x}, a fault on a real {self.core.name}"
             raise CodeFaultError(what, layer=self.machine.layer)
-        self.cycles[self.machine.layer] += 2 if size == 4 and address & 1 else 1
 
 
 class PartialWatch(Watch):

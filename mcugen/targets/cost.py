@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass, field, replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import astuple
@@ -70,7 +70,7 @@ class Flash(TomlTable, frozen=True, kw_only=True):
 
     name: str = "the board"  # its table's, in firmware/flash.toml
     mhz: float | None = None  # the clock that has these wait states
-    line_bytes: Annotated[int, Meta(ge=4, le=256)]  # of one read
+    line_bytes: Literal[4, 8, 16, 32, 64, 128, 256]  # of one read
     wait_states: Annotated[int, Meta(ge=0, le=1000)]  # of that read
     code_cache_bytes: CacheBytes = 0
     data_cache_bytes: CacheBytes = 0

@@ -30,6 +30,7 @@ def test_it_agrees_with_the_meter(cli, exported, pixels, tmp_path, cpu, precisio
     theirs = json.loads(process.run_tool([sys.executable, *command]).stdout)
     ours = mcugen.bench_export(folder, mcugen.Samples(pixels[:2]), level=level)
     assert (ours.cycles, ours.calc_flash, ours.calc_ram) == tuple(map(theirs.get, ("cycles", "flash", "ram")))
+    assert {chip.name: chip.cycles for chip in ours.chips} == pytest.approx(theirs["chips"], rel=0.002)
     plan = read_export(folder).plan
     assert theirs["flash"] < ours.flash <= plan.flash
     assert theirs["ram"] <= ours.ram <= plan.ram
@@ -47,6 +48,16 @@ def test_the_layers_add_up(cli, exported, cpu, estimated):
     assert sum(layer["flash"] for layer in layers) < result["flash"]
     assert max(layer["ram"] for layer in layers) <= result["ram"] - result["stack"]
     assert (result["milliseconds"], result["estimated"]) == (result["cycles"] / 16_000, estimated)
+
+
+def test_a_board_counts_its_own_flash(cli, exported):
+    plain = mcugen.bench_export(exported("cortex-m4"), samples=2)
+    result = cli("bench", exported("cortex-m4"), "--board", "stm32f4discovery", "--samples", 2, "--json")
+    [chip] = [chip for chip in plain.chips if chip.name == "stm32f407"]
+    assert result["cycles"] == chip.cycles > plain.cycles and result["chips"] == []
+    assert sum(layer["cycles"] for layer in result["layers"]) == pytest.approx(chip.cycles, abs=len(plain.layers))
+    assert result["milliseconds"] == chip.milliseconds == chip.cycles / 168_000
+    assert "wait states of stm32f407" in result["method"] and "no flash wait states" in plain.method
 
 
 def test_the_worst_case_skips_nothing(tmp_path):

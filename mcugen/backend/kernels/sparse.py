@@ -173,7 +173,7 @@ def _step(job: Job, filters: Filters, epilogue: Epilogue, tile: SparseTile, weig
         code_bytes += 170 if target.isa == "thumb1" else 70
 
     inputs = ListInputs(source.dtype, source.zero == 0, skips, tile.bits)
-    helpers: tuple[Helper, ...] = ("is_skipped",) * skips
+    helpers: tuple[Helper, ...] = ("is_skipped", "settle") * skips
     list_run = Routine("list_inputs", replace(inputs, count=run), 0, helpers, f"list_{run}") if unrolled else None
     list_any = (
         Routine("list_inputs", inputs, 190, helpers)

@@ -7,7 +7,8 @@ from mcugen.ir.ops import Activation, Clip, Conv, Linear, Reshape
 from mcugen.ir.ops.recurrent import Recurrent
 
 # Bytes of code for each kind of operator that a graph uses, and for each call.
-CODE_BYTES = {"conv": 5500, "dense": 1200, "softmax": 1000, "add": 1000, "average_pool": 500, "max_pool": 300}
+CODE_BYTES = {"conv": 4600, "dense": 1200, "softmax": 1000, "add": 1000, "average_pool": 500, "max_pool": 300}
+CONV_BYTES = 300  # more for each convolution, as a fast build specialises its kernel
 CALL_BYTES, STACK_BYTES = 100, 160
 RECURRENT_BYTES = 5000  # of code and tables
 
@@ -44,4 +45,5 @@ def plain_flash(graph: Graph) -> int:
             total += op.input_weight.nbytes + op.hidden_weight.nbytes + 4 * len(op.bias) + RECURRENT_BYTES
         elif isinstance(op, Activation) and op.table is not None:
             total += op.table.nbytes
+    total += CONV_BYTES * sum(isinstance(node.op, Conv) for node in graph.nodes)
     return total + CALL_BYTES * len(graph.nodes)

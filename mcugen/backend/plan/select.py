@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mcugen.backend.options import Options
 from mcugen.backend.plan.baseline import plain_flash, plain_ram
 from mcugen.backend.plan.footprint import DRIVER_STACK, flash_bytes, stack_bytes
+from mcugen.backend.plan.polish import polished
 from mcugen.backend.plan.schedule import Pipeline, Scheduler
 from mcugen.backend.step import Step
 from mcugen.backend.storage import Storage
@@ -49,7 +50,7 @@ class Goal:
             options.ram_limit or max(ram, FREE_RAM),
         )
 
-    def badness(self, cycles: float, flash: int, ram: int) -> float:
+    def badness(self, cycles: float, flash: float, ram: int) -> float:
         """A logarithm."""
         factors = [
             (cycles, 1),
@@ -89,17 +90,25 @@ class Selector:
             steps, ram = [offer.step for offer in choice], max(offer.ram for offer in choice)
             guess = self.goal.badness(sum(step.cycles for step in steps), flash_bytes(steps), ram)
             heapq.heappush(queue, (guess, 2 * order, steps, None))
+        is_polished = False
         while queue:
             badness, order, steps, pipelines = heapq.heappop(queue)
-            if pipelines:
+            if pipelines and is_polished:
                 yield badness, pipelines
                 continue
+            if pipelines:  # the best so far
+                heapq.heappush(queue, (badness, order, steps, pipelines))
+                order, steps, is_polished = -2, self._polished(steps), True
             room = self.goal.ram - max(step.stack for step in steps) - OTHER_RAM
             for frugal in (False, True):
                 pipelines = Scheduler(steps, self.scores, frugal, room).pipelines()
                 ram = max(pipeline.bytes for pipeline in pipelines) + stack_bytes(pipelines)
                 badness = self.goal.badness(sum(pipeline.cycles for pipeline in pipelines), flash_bytes(steps), ram)
                 heapq.heappush(queue, (badness, order + frugal, steps, pipelines))
+
+    def _polished(self, steps: list[Step]) -> list[Step]:
+        candidates = [[offer.step for offer in offers] for offers in self.offers]
+        return polished(steps, candidates, lambda cycles, flash: self.goal.badness(max(cycles, 1), flash, 1))
 
     def _choices(self) -> list[tuple[Offer, ...]]:
         """Sets of one step for each stage. Only the largest need for RAM matters, so try caps on it."""
