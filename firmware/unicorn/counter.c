@@ -13,7 +13,9 @@ struct block {
 /* Keeps the lines of each set that were used last. */
 struct cache {
     uint32_t sets, ways;
-    uint32_t *lines; /* set by set, the newest first */
+    uint64_t clock;
+    uint32_t *lines; /* set by set; lines count from 1, and 0 is none */
+    uint64_t *used;  /* for each line of flash: when, or 0 if it is not kept */
 };
 
 struct flash {
@@ -24,7 +26,7 @@ struct flash {
 };
 
 struct counter {
-    uint32_t flash_start, ram_start, stack_bottom, taken_branch, flash_count;
+    uint32_t flash_start, flash_bytes, stack_bottom, taken_branch, flash_count;
     int stack_pointer, status; /* Unicorn's names of registers */
     uint32_t deepest, layer, next_address;
     struct block *blocks, *running;
@@ -36,16 +38,24 @@ struct counter {
 };
 
 /* Whether the line had to be read. */
-static uint32_t fetch(const struct cache *cache, uint32_t line)
+static inline uint32_t fetch(struct cache *cache, uint32_t line)
 {
-    uint32_t *const set = cache->lines + (cache->sets > 1 ? line % cache->sets * cache->ways : 0);
+    const uint32_t missed = !cache->used[line];
     if (!cache->ways) return 1;
-    uint32_t way = 0;
-    while (way < cache->ways - 1 && set[way] != line) way++;
-    const uint32_t missed = set[way] != line;
-    for (; way; way--) set[way] = set[way - 1];
-    set[0] = line;
+    if (missed) {
+        uint32_t *const set = cache->lines + line % cache->sets * cache->ways, *oldest = set;
+        for (uint32_t *way = set + 1; way != set + cache->ways; way++)
+            if (cache->used[*way] < cache->used[*oldest]) oldest = way;
+        cache->used[*oldest] = 0;
+        *oldest = line;
+    }
+    cache->used[line] = ++cache->clock;
     return missed;
+}
+
+static uint32_t line_of(const struct counter *counter, const struct flash *flash, uint32_t address)
+{
+    return ((address - counter->flash_start) >> flash->line_shift) + 1;
 }
 
 /* A block waits for its stalls, or for the flash to deliver all its lines, whichever takes longer. */
@@ -72,8 +82,8 @@ void on_block(void *engine, uint64_t start, uint32_t bytes, struct counter *coun
     counter->running = block;
     counter->next_address = address + bytes;
     for (struct flash *flash = counter->flashes; flash != counter->flashes + counter->flash_count; flash++) {
-        uint32_t line = address >> flash->line_shift;
-        const uint32_t last = (address + bytes - 1) >> flash->line_shift, first_missed = fetch(flash->code, line);
+        uint32_t line = line_of(counter, flash, address);
+        const uint32_t last = line_of(counter, flash, address + bytes - 1), first_missed = fetch(flash->code, line);
         flash->reads = first_missed;
         while (line++ != last) flash->reads += fetch(flash->code, line);
         flash->stalls = !flash->prefetch ? flash->reads : is_jump ? first_missed : 0;
@@ -85,10 +95,10 @@ void on_access(void *engine, int kind, uint64_t start, int size, int64_t value, 
     const uint32_t address = (uint32_t)start, bytes = (uint32_t)size;
     uint32_t word = 0;
     (void)kind, (void)value;
-    if (address < counter->ram_start) {
+    if (address - counter->flash_start < counter->flash_bytes) {
         for (struct flash *flash = counter->flashes; flash != counter->flashes + counter->flash_count; flash++) {
-            const uint32_t last = (address + bytes - 1) >> flash->line_shift;
-            for (uint32_t line = address >> flash->line_shift; line <= last; line++)
+            const uint32_t last = line_of(counter, flash, address + bytes - 1);
+            for (uint32_t line = line_of(counter, flash, address); line <= last; line++)
                 if (fetch(flash->constants, line)) flash->reads++, flash->stalls++;
         }
     } else if (address >= counter->stack_bottom) {

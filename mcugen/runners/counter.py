@@ -6,10 +6,11 @@ The hooks are firmware/unicorn/counter.c, whose structures these mirror.
 import atexit
 import ctypes
 import functools
+import itertools
 import shutil
 import tempfile
 from collections.abc import Sequence
-from ctypes import POINTER, c_int, c_uint32, c_void_p
+from ctypes import POINTER, c_int, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from unicorn.unicorn_py3.unicorn import uclib
 from mcugen.files import bundled
 from mcugen.ir.numerics import Array
 from mcugen.runners.calls import CodeFaultError
-from mcugen.runners.machine import FLASH, RAM, STACK_BYTES, STACK_TOP, Machine
+from mcugen.runners.machine import FLASH, STACK_BYTES, STACK_TOP, Machine
 from mcugen.targets.cost import Flash
 from mcugen.toolchain.compilers import build, host_compiler
 
@@ -33,7 +34,12 @@ def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
 
 
 class _Cache(ctypes.Structure):
-    _fields_ = (*_fields(c_uint32, "sets ways"), ("lines", POINTER(c_uint32)))
+    _fields_ = (
+        *_fields(c_uint32, "sets ways"),
+        ("clock", c_uint64),
+        ("lines", POINTER(c_uint32)),
+        ("used", POINTER(c_uint64)),
+    )
 
 
 class _Flash(ctypes.Structure):
@@ -47,7 +53,7 @@ class _Flash(ctypes.Structure):
 
 class _Counter(ctypes.Structure):
     _fields_ = (
-        *_fields(c_uint32, "flash_start ram_start stack_bottom taken_branch flash_count"),
+        *_fields(c_uint32, "flash_start flash_bytes stack_bottom taken_branch flash_count"),
         *_fields(c_int, "stack_pointer status"),
         *_fields(c_uint32, "deepest layer next_address"),
         *_fields(c_void_p, "blocks running"),
@@ -67,15 +73,16 @@ def hooks() -> ctypes.CDLL:
     return ctypes.CDLL(str(build(host_compiler(), [source], folder / "counter.so", flags)))
 
 
-def _cache(flash: Flash, size: int) -> Any:
+def _cache(flash: Flash, size: int, flash_bytes: int) -> Any:
     lines = size // flash.line_bytes
     ways = min(flash.ways or lines, lines)
-    return ctypes.pointer(_Cache(lines // ways if ways else 1, ways, (c_uint32 * lines)()))
+    used = (c_uint64 * (flash_bytes // flash.line_bytes + 4))()  # a load may pass the end
+    return ctypes.pointer(_Cache(lines // ways if ways else 1, ways, 0, (c_uint32 * lines)(), used))
 
 
-def _flash(flash: Flash, waits: Array) -> _Flash:
-    code = _cache(flash, flash.code_cache_bytes)
-    constants = code if flash.shared_cache else _cache(flash, flash.data_cache_bytes)
+def _flash(flash: Flash, waits: Array, flash_bytes: int) -> _Flash:
+    code = _cache(flash, flash.code_cache_bytes, flash_bytes)
+    constants = code if flash.shared_cache else _cache(flash, flash.data_cache_bytes, flash_bytes)
     shift = flash.line_bytes.bit_length() - 1
     return _Flash(shift, flash.wait_states, flash.prefetch, code, constants, 0, 0, waits.ctypes.data)
 
@@ -86,14 +93,15 @@ class Counter:
     def __init__(self, machine: Machine, layers: int, flashes: Sequence[Flash]) -> None:
         self._machine, self._price, core = machine, machine.core.pricer(), machine.core
         self._counts = np.zeros((1 + len(flashes), max(layers, 1)), np.int64)
-        self._blocks = np.zeros(((machine.flash_end - FLASH) // 2 + 1, 4), np.uint32)
+        size = machine.flash_end - FLASH
+        self._blocks = np.zeros((size // 2 + 1, 4), np.uint32)
         for address, layer in machine.entries.items():
             self._blocks[(address - FLASH) // 2, 3] = layer + 1
         self._fault: CodeFaultError | None = None
         self._state = _Counter(
-            *(FLASH, RAM, STACK_TOP - STACK_BYTES, core.taken_branch, len(flashes)),
+            *(FLASH, size, STACK_TOP - STACK_BYTES, core.taken_branch, len(flashes)),
             *(core.stack_pointer, UC_ARM_REG_CPSR, STACK_TOP, 0, 0, self._blocks.ctypes.data, None),
-            (_Flash * len(flashes))(*map(_flash, flashes, self._counts[1:])),
+            (_Flash * len(flashes))(*map(_flash, flashes, self._counts[1:], itertools.repeat(size))),
             self._counts.ctypes.data,
             Price(self._on_new_block),
             *(ctypes.cast(function, c_void_p) for function in (uclib.uc_reg_read, uclib.uc_reg_write)),
