@@ -143,6 +143,7 @@ def test_depthwise_tiles_of_paired_pixels_and_of_several_channels(monkeypatch, c
     prefer(monkeypatch, "depthwise", lambda steps: [step for step in steps if mark in step.kernel][-1:])
     net = Builder((2, 3 if mark == "x" else 13, 6), seed=8, input_type="int8").depthwise(padding="same", **EXTREME)
     net.depthwise((3, 2), padding=(1, 1, 0, 0), **RELU).depthwise((2, 4), padding=(1, 1, 2, 0), **RELU)
+    net.depthwise((1, 5), padding="same", **EXTREME)
     assert all(mark in layer.kernel for layer in assert_exact(net.graph(), cpu, trace=False).plan.layers)
 
 

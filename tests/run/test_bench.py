@@ -70,7 +70,8 @@ def test_the_worst_case_skips_nothing(tmp_path):
         results.append(mcugen.bench_export(tmp_path).layers[1])
     skipping, steady = results
     assert skipping.worst_cycles > 1.5 * skipping.cycles
-    assert steady.worst_cycles == steady.cycles == pytest.approx(skipping.worst_cycles, rel=0.1)
+    # With nothing to skip, a kernel that lists no inputs may be chosen, and is the faster.
+    assert 1.3 * skipping.cycles < steady.worst_cycles == steady.cycles <= skipping.worst_cycles
 
 
 def test_portable_code_is_measured_on_a_stand_in(cli, exported):

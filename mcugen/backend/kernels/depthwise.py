@@ -22,7 +22,7 @@ OTHER_WIDTHS = (2, 4, 5, 8)  # where the compiler has registers to spare
 MOST_THUMB1_C_WIDTH = 3
 # What Thumb-1's assembly allows: of a sum, of the weights in a row, and the bytes that a branch goes back.
 THUMB1_SUM_LIMIT, THUMB1_COLUMNS, THUMB1_LOOP_BYTES = 1 << 29, 32, 2000
-MOST_TAPS, MOST_PAIRED_COLUMNS = 64, 4
+MOST_TAPS, MOST_PAIRED_COLUMNS = 64, 5
 LARGEST_OFFSET = 4095  # bytes, of a Thumb-2 load
 
 

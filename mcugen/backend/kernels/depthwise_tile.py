@@ -52,7 +52,7 @@ class Form:
 
     @property
     def row_bytes(self) -> int:
-        return 4 * (self.taps - 1) if self.paired else self.taps * self.together
+        return 4 * (self.taps // 2) if self.paired else self.taps * self.together
 
     def registers(self, sums: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """For sums, and for operands."""
@@ -69,12 +69,11 @@ class Form:
     def stream(self, records: Array) -> Array:
         """For Thumb-2, in words: each tile's records, and then its weights."""
         weight = self.filters.weight[..., 0]
-        if self.paired:
-            words = packed(np.stack([weight[..., :-1], weight[..., 1:]], axis=-1).astype(np.uint16), 16, np.uint32)
-        else:
-            by_tile = weight.reshape(-1, self.together, self.filters.window.area).swapaxes(1, 2)
-            flat = padded(by_tile.reshape(len(by_tile), -1), 4, axis=1).astype(np.uint8)
-            words = packed(flat.reshape(len(flat), -1, 4), 8, np.uint32)
+        if self.paired:  # a word's even bytes are weights 0 and 1, and its odd bytes are 1 and 2
+            weight = weight[..., np.minimum(np.arange(0, self.taps - 1, 2)[:, None] + [0, 1, 1, 2], self.taps - 1)]
+        by_tile = weight.reshape(self.filters.count // self.together, self.together, -1).swapaxes(1, 2)
+        flat = padded(by_tile.reshape(len(by_tile), -1), 4, axis=1).astype(np.uint8)
+        words = packed(flat.reshape(len(flat), -1, 4), 8, np.uint32)
         return np.hstack([records.reshape(len(words), -1), words.reshape(len(words), -1).view(np.int32)])
 
     def placed(self, x: int) -> tuple[int, list[tuple[int, int, int]]]:
@@ -90,9 +89,15 @@ class Form:
         return first, [(column - first, pixel, tap) for column, pixel, tap in taps]
 
 
+def _pair_place(tap: int) -> int:
+    """The byte of a weight that is paired with the next, which lies two bytes on."""
+    return 4 * (tap // 2) + tap % 2
+
+
 def _plain(form: Form, taps: list[tuple[int, int, int]], pixels: int) -> tuple[Product, ...]:
     def place(tap: int, own: int) -> int:
-        return min(4 * tap, form.row_bytes - 2) if form.paired else tap * form.together + own
+        first = min(tap, form.taps - 2)  # of a pair that holds it
+        return _pair_place(first) + 2 * (tap - first) if form.paired else tap * form.together + own
 
     return tuple(
         Product(own * pixels + pixel, Operand("x", column * form.filters.groups + own), Operand("w", place(tap, own)))
@@ -111,9 +116,9 @@ def _paired(form: Form, taps: list[tuple[int, int, int]]) -> tuple[Product, ...]
         for column, pixel, tap in near:
             word = min(tap, form.taps - 2)
             if column % 2 == 0 and (column + 1, pixel, tap + 1) in near:
-                products.append(Product(pixel, x, Operand("w", 4 * tap), "d"))
+                products.append(Product(pixel, x, Operand("w", _pair_place(tap)), "d"))
             elif column % 2 == 0 or (column - 1, pixel, tap - 1) not in near:
-                products.append(Product(pixel, x, Operand("w", 4 * word), "bt"[column % 2] + "bt"[tap - word]))
+                products.append(Product(pixel, x, Operand("w", _pair_place(word)), "bt"[column % 2] + "bt"[tap - word]))
     return tuple(products)
 
 
@@ -134,6 +139,9 @@ def _work(tile: DepthwiseTile, target: Target, result: Work) -> Work:
     row = loads + Work(alu=len(inputs) * (tile.zero != 0))
     if tile.language == "thumb2":
         joins = sum(product.form == "join" for product, *_ in products)
+        if any(product.form for product, *_ in products):  # each pair of weights is unpacked, and two share a load
+            places = [[at for (array, at), _ in run.loads if array == "w"] for run in tile.runs]
+            row += Work(alu=sum(map(len, places)), load=-sum(at % 4 and at - 1 in run for run in places for at in run))
         row += Work(load=1, alu=1 + joins, mac=len(products) - joins)
         ends = Work(load=2 + 3 * tile.together, load_run=tile.together, alu=3 + 2 * sum(tile.missing))
     elif tile.language == "thumb1":
