@@ -12,6 +12,8 @@ from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Softmax
 from mcugen.train.recipe import Recipe
 
+NO_CLASS = -1  # the label of silence and noise
+
 
 class Objective(ABC):
     @abstractmethod
@@ -59,6 +61,17 @@ class Weighted(Objective):
         return losses * self.class_weights[truth], gradient * self.class_weights[truth]
 
 
+@dataclass(frozen=True, eq=False)
+class WithNoClass(Objective):
+    """One more class, the last, has no output: its score is 0. So what belongs to it has all scores below 0."""
+
+    plain: Objective
+
+    def measure(self, results: Array, truth: Array) -> tuple[Array, Array]:
+        losses, gradient = self.plain.measure(np.vstack([results, np.zeros_like(results[0])]), truth)
+        return losses, gradient[:-1]
+
+
 def _one_hot(labels: Array, like: Array, base: float, rise: float) -> Array:
     targets = np.full_like(like, base)
     targets[labels, np.arange(len(labels))] = base + rise
@@ -72,7 +85,9 @@ def choose_objective(recipe: Recipe, data: Dataset) -> Objective:
         return Squared()
     smoothing = recipe.label_smoothing
     plain = CrossEntropy(smoothing) if recipe.loss == "cross_entropy" else SquaredClasses(1 - smoothing)
-    return Weighted(plain, _class_weights(recipe.class_weights, data)) if recipe.class_weights else plain
+    if recipe.class_weights:
+        plain = Weighted(plain, np.append(_class_weights(recipe.class_weights, data), np.float32(1)))  # for NO_CLASS
+    return WithNoClass(plain) if recipe.augment.background and data.reading.is_sound else plain
 
 
 def trained_tensor(graph: Graph, recipe: Recipe) -> str:

@@ -23,7 +23,7 @@ MOST_ADDED_EPOCHS = 300
 
 
 class Augment(TomlTable, frozen=True, kw_only=True):
-    """Random changes to training images, each up to the given amount either way."""
+    """Random changes to training images or sound, each up to the given amount either way."""
 
     shift: Share = 0.0  # of the width and height
     rotate: Annotated[float, Meta(ge=0, le=180)] = 0.0  # degrees
@@ -31,6 +31,21 @@ class Augment(TomlTable, frozen=True, kw_only=True):
     bend: Share = 0.0  # a smooth distortion, as a share of the width and height
     flip: bool = False  # left to right
     fade: Share = 0.0  # the last share of the run, which sees the images as they are
+
+    slide: bool = False  # a sound lies anywhere in its window
+    gain: Annotated[float, Meta(ge=0, le=90)] = 0.0  # dB
+    speed: Annotated[float, Meta(ge=0, le=0.5)] = 0.0  # and so pitch, as a share
+    tilt: Share = 0.0  # towards bass or treble: the weight of the sample before
+    noise: Annotated[float, Meta(ge=0, le=1)] = 0.0  # the share of the clips that get some
+    background: Annotated[float, Meta(ge=0, le=0.9)] = 0.0  # the share of a batch that is of no class
+
+    @property
+    def warps(self) -> bool:
+        return any((self.shift, self.rotate, self.zoom, self.bend, self.flip))
+
+    @property
+    def mixes(self) -> bool:
+        return any((self.slide, self.gain, self.speed, self.tilt, self.noise, self.background))
 
 
 class Recipe(TomlTable, frozen=True, kw_only=True):

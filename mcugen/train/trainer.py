@@ -18,10 +18,11 @@ from mcugen.train.architecture import Architecture
 from mcugen.train.augment import Warps
 from mcugen.train.build import build_graph
 from mcugen.train.features import Signal
-from mcugen.train.losses import choose_objective, trained_tensor
+from mcugen.train.losses import NO_CLASS, choose_objective, trained_tensor
+from mcugen.train.mixing import Mixer
 from mcugen.train.network import Network, frozen
 from mcugen.train.optimizers import Optimizer
-from mcugen.train.recipe import Augment
+from mcugen.train.recipe import Recipe
 from mcugen.train.scaling import in_natural_units, learn_scaler
 from mcugen.train.teacher import Teacher
 
@@ -40,10 +41,12 @@ class Trainer:
         if self.targets:  # a last activation would keep the scaled targets out of reach
             architecture = architecture.without_last_activation()
         graph = build_graph(architecture, data.input_shape, data.outputs, seed, self.signal)
-        if self.recipe.augment != Augment() and len(data.input_shape) != 3:
+        if self.recipe.augment.warps and len(data.input_shape) != 3:
             raise UsageError("augmentation is for images and windows, and this data has rows: use --no-augment")
         if self.recipe.batch_size == 1 and any(isinstance(node.op, BatchNorm) for node in graph.nodes):
             raise UsageError("batch norm needs a --batch-size of 2 or more")
+        self.mixer = _mixer(self.recipe, data, seed)
+        self._checks = self.mixer and self.mixer.trial(data.validation, np.random.default_rng([seed, 0, 2]))
         self.objective = choose_objective(self.recipe, data)
         self.teacher = teacher and Teacher(teacher, data, self.recipe, self.targets)
         self.network = Network(graph, trained_tensor(graph, self.recipe))
@@ -66,7 +69,8 @@ class Trainer:
     def run_epoch(self, epoch: int, on_batch: Callable[[float], None]) -> Figures:
         """Train for an epoch (from 0). Its draws depend on the seed and the epoch alone, so a run can resume."""
         recipe, random, count = self.recipe, np.random.default_rng([self.seed, epoch + 1]), len(self.data.train)
-        order = random.permutation(count)
+        count = max(count, recipe.batch_size) if self.mixer else count  # a few clips fill a batch, each in several ways
+        order = random.permutation(count) % len(self.data.train)
         # Batches are evened out: a last one of a few samples would jolt the weights and the batch norms.
         batches = np.array_split(order, math.ceil(count / recipe.batch_size))
         warps = self._warps(random)
@@ -75,10 +79,12 @@ class Trainer:
             np.setbufsize(CAST_ELEMENTS)  # until the block ends
             for index, chosen in enumerate(batches):
                 progress = (epoch + (index + 0.5) / len(batches)) / recipe.epochs
-                samples = self.data.train.x.take(chosen, axis=0)
-                if warps and progress < 1 - recipe.augment.fade:
+                samples, truth = self.data.train.x.take(chosen, axis=0), self._labels[chosen]
+                if self.mixer:
+                    samples, truth = self.mixer.batch(chosen, truth, random)
+                elif warps and progress < 1 - recipe.augment.fade:
                     samples = warps.apply(samples, random)
-                self._learn(samples, self._labels[chosen], random)
+                self._learn(samples, truth, random)
                 self.optimizer.step(recipe.rate(epoch, progress))
                 if not math.isfinite(self._totals[0]):
                     break
@@ -95,7 +101,7 @@ class Trainer:
         )
 
     def _warps(self, random: np.random.Generator) -> Warps | None:
-        return None if self.recipe.augment == Augment() else Warps(self.recipe.augment, self.data.input_shape, random)
+        return Warps(self.recipe.augment, self.data.input_shape, random) if self.recipe.augment.warps else None
 
     def _learn(self, samples: Array, truth: Array, random: np.random.Generator) -> None:
         if self.teacher:
@@ -106,7 +112,7 @@ class Trainer:
             scores = every[:, : len(truth)]
             losses, gradient = self.objective.measure(scores, truth)
             self._worst_loss = self._worst_loss or DIVERGED * max(float(losses.mean()), 1)
-            self._totals[0] += losses.sum()
+            self._totals[0] += losses.mean() * np.count_nonzero(truth != NO_CLASS) if self.mixer else losses.sum()
             self._totals[1] += 0 if self.targets else np.count_nonzero(scores.argmax(axis=0) == truth)
             gradient = self.teacher.blend(samples, every, gradient) if self.teacher else gradient
             return (gradient / len(truth)).reshape(results.shape)
@@ -134,6 +140,9 @@ class Trainer:
         with np.errstate(all="ignore"):
             found = float_tensors(graph, samples.x, {trained, graph.scores, graph.output})
             losses, _ = self.objective.measure(found[trained].T, self._scaled_truth(samples.y))
+            if self._checks:  # the best epoch must also be good at noise, and at words in it
+                mixed = float_tensors(graph, self._checks.x, {trained})[trained]
+                losses = np.append(losses, self.objective.measure(mixed.T, self._checks.y)[0])
         if not np.isfinite(losses).all():
             raise self.divergence("the validation loss is not finite")
         if (found[trained] == found[trained][0]).all() and (samples.x != samples.x[0]).any():
@@ -143,6 +152,14 @@ class Trainer:
         else:
             figures = {"accuracy": metrics.accuracy(samples.y, found[graph.scores].argmax(axis=1))}
         return {f"validation_{name}": value for name, value in ({"loss": float(losses.mean())} | figures).items()}
+
+
+def _mixer(recipe: Recipe, data: Dataset, seed: int) -> Mixer | None:
+    if data.reading.is_sound:
+        return Mixer(recipe.augment, data, seed) if recipe.augment.mixes else None
+    if recipe.augment.mixes and not recipe.augment.warps:
+        raise UsageError("this recipe augments sound, and the data is no WAV or FLAC files: use --no-augment")
+    return None
 
 
 def float_tensors(graph: Graph, samples: Array, names: set[str]) -> dict[str, Array]:
