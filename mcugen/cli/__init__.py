@@ -12,7 +12,7 @@ from mcugen.text import printable
 # The summaries stand here so that `mcugen --help` imports none of the modules.
 COMMANDS = {
     "demo": "Train, export and verify a digit classifier, offline.",
-    "train": "Train a network on images, a table or a sensor log.",
+    "train": "Train a network on images, sound, a table or a sensor log.",
     "export": "Quantise a model and write it as C.",
     "verify": "Check that the exported C gives the same results as Python.",
     "bench": "Measure the cycles, flash and RAM of the exported C.",

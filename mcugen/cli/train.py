@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
+import msgspec
 
 from mcugen.api.train import train_model
 from mcugen.cli import INTERRUPTED, common
@@ -13,7 +14,7 @@ from mcugen.data import DataOptions
 from mcugen.ir.model import Model
 from mcugen.metrics import recorded_score
 from mcugen.text import printable
-from mcugen.train.architecture import preset_names
+from mcugen.train.architecture import preset_names, read_architecture
 from mcugen.train.recipe import Optimizer, Schedule
 from mcugen.train.run import Listener
 from mcugen.train.saving import latest_file
@@ -41,7 +42,10 @@ def _class_weights(context: click.Context, option: click.Parameter, text: str | 
 
 
 def _augment(context: click.Context, option: click.Parameter, wanted: bool | None) -> object:
-    return None if wanted is None else AUGMENT if wanted else {}
+    """Images heed only their own keys, and sound likewise."""
+    if not wanted:
+        return None if wanted is None else {}
+    return msgspec.to_builtins(read_architecture("keywords").recipe.augment) | AUGMENT
 
 
 @click.command("train", epilog=f"ARCH is a TOML file or a preset: {', '.join(preset_names())}.")
@@ -60,9 +64,7 @@ def _augment(context: click.Context, option: click.Parameter, wanted: bool | Non
 @click.option("--momentum", type=float, help="Of SGD, or Adam's first beta.")
 @click.option("--schedule", type=click.Choice(get_args(Schedule)))
 @click.option("--weight-decay", type=float, help="Weights shrink by this times the rate in each update.")
-@click.option(
-    "--augment/--no-augment", default=None, callback=_augment, help="Shift, rotate and zoom images at random."
-)
+@click.option("--augment/--no-augment", default=None, callback=_augment, help="Change images or sound at random.")
 @click.option("--class-weights", metavar="balanced|NAME=W,...", callback=_class_weights, help="Favour rare classes.")
 @click.option("--teacher", metavar="ARCH|MODEL.npz", help="Also learn from a larger model's answers.")
 @click.option("--patience", type=click.IntRange(1), metavar="N", help="Stop after N epochs without a better model.")

@@ -73,7 +73,7 @@ class Trainer:
         order = random.permutation(count) % len(self.data.train)
         # Batches are evened out: a last one of a few samples would jolt the weights and the batch norms.
         batches = np.array_split(order, math.ceil(count / recipe.batch_size))
-        warps = self._warps(random)
+        warps = None if self.mixer else self._warps(random)
         self._totals[:] = 0
         with np.errstate(all="ignore"):  # a divergence is reported below
             np.setbufsize(CAST_ELEMENTS)  # until the block ends
