@@ -62,6 +62,18 @@ def test_it_gives_what_onnx_runtime_gives(kind, tmp_path):
         np.testing.assert_allclose(found.ravel(), expected.ravel(), rtol=1e-4, atol=1e-4, err_msg=f"seed {seed}")
 
 
+def test_steps_after_one_product_of_all_inputs_become_a_loop(tmp_path):
+    net = Net(6, 1, 3)
+    net.then("MatMul", net.weights(3, 4))
+    weighed, weight = net.then("Add", net.weights(4)), net.weights(4, 4)
+    net.node("Tanh", net.node("Gather", weighed, np.array(0)))
+    for step in range(1, 6):
+        net.node("Tanh", net.node("Add", net.then("MatMul", weight), net.node("Gather", weighed, np.array(step))))
+    model, x = net.load(tmp_path), net.weights(2, 6, 1, 3)
+    assert [node.op.kind for node in model.graph.nodes if node.op.kind != "reshape"] == ["rnn"]
+    np.testing.assert_allclose(run_model(model, x).ravel(), run_runtime(net.save(tmp_path), x).ravel(), atol=1e-6)
+
+
 def test_only_the_last_step_is_kept_where_no_other_is_read(tmp_path):
     net = Net(9, 1, 3)
     net.node("GRU", "x", net.weights(1, 12, 3), net.weights(1, 12, 4), hidden_size=4)

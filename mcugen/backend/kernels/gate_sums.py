@@ -120,12 +120,10 @@ def gate_sums(job: Job, role: str, layer: Dense, source: Quant | None, gates: Se
         finishes, weight, bias = [Gate()] * len(gates), weight.astype(np.float32), bias.astype(np.float32)
         packing, sum_type = _packing(target, False, False), "float32"
     else:
-        parts = {f"{role}{gate}_": layer.for_channels(each) for gate, each in zip(gates, rows, strict=True)}
+        finishes, largest = _finishes(job, role, layer, source, rows, op.sum_bounds)
         bias = narrowest(bias)
-        largest = {name: part.largest_sum(source) + int(np.abs(part.bias).max()) for name, part in parts.items()}
-        finishes = [_gate(job, name, part, largest[name], op.sum_bounds) for name, part in parts.items()]
         narrow = len(gates) == QUAD and layer.largest_sum(source) < 1 << SUM_BITS - 1 and weight.min() > -128
-        sum_type = "int32" if max(largest.values()) < INT32_LIMIT else "int64"
+        sum_type = "int32" if largest < INT32_LIMIT else "int64"
         packing = _packing(target, sum_type == "int32", narrow)
     uses_smlad = packing in ("halves", "pairs")
     weight = padded(weight, QUAD if uses_smlad else 1, axis=2)
@@ -174,6 +172,18 @@ def fixed_rescaler(job: Job, rescale: Rescale, largest_sum: int, role: str = "",
     form = FixedRescale(saturates, pieces)
     symbol = ("shift_twice" if pieces == 1 else "rescale_twice") + "_short" * saturates
     return replace(rescaler, routine=Routine("rescale_fixed", form, helpers=(SATURATE,), symbol=symbol))
+
+
+def _finishes(
+    job: Job, role: str, layer: Dense, source: Quant, rows: Array, bounds: tuple[int, int]
+) -> tuple[list[Gate], int]:
+    """With the largest sum. Factors that differ from unit to unit share one table, [units, gates]."""
+    assert layer.rescale
+    by_gate = not np.ptp(layer.rescale.factors[rows], axis=1).any()
+    parts = [layer.for_channels(each) for each in (rows if by_gate else [rows.T.ravel()])]
+    largest = [part.largest_sum(source) + int(np.abs(part.bias).max()) for part in parts]
+    gates = [_gate(job, f"{role}_", part, most, bounds) for part, most in zip(parts, largest, strict=True)]
+    return gates if by_gate else gates * len(rows), max(largest)
 
 
 def _gate(job: Job, name: str, layer: Dense, largest_sum: int, bounds: tuple[int, int]) -> Gate:

@@ -72,7 +72,7 @@ class Recurrence(Parameters):
 
     @property
     def helpers(self) -> tuple[Helper, ...]:
-        return (("clamp",) if self.op.input_rescale else ()) + (("skip_zeros",) if self.trims else ())
+        return ("clamp", "skip_zeros") if self.trims else ("clamp",) if self.op.input_rescale else ()
 
 
 def offer(job: Job) -> Iterator[Step]:
@@ -179,7 +179,8 @@ def _end(job: Job, op: Recurrent, own: Quant | None, result: View) -> Epilogue:
     if not (own and result.quant):
         return Epilogue("float32")
     rescaler = _rescaler(job, change_of_scale(own, result.quant), max(map(abs, op.state_bounds(own))))
-    return Epilogue(result.dtype, rescaler, result.zero, *(result.zero + end for end in result.centered_range))
+    low, high = result.centered_range
+    return Epilogue(result.dtype, rescaler, result.zero, result.zero + low, result.zero + high)
 
 
 KERNEL = Kernel("recurrent", (Recurrent,), offer, epilogue=False)

@@ -39,7 +39,7 @@ GATE_PLACES: dict[type[Recurrent], list[int]] = {Lstm: [0, 2, 3, 1], Gru: [0, 1,
 INPUT_WEIGHT, HIDDEN_WEIGHT, BIASES, LENGTHS, FIRST_STATE, PEEPHOLES = 1, 2, 3, 4, 5, 7
 
 
-def _curves(call: Call, kind: type[Recurrent], directions: int) -> list[dict[str, Curve]]:
+def _curves(call: Call, kind: type[Recurrent], directions: int) -> list[dict[str, Any]]:
     defaults = list(CURVES[kind].values()) * directions
     names = [name.decode(errors="replace") for name in call.get("activations", [])] or defaults
     if len(names) < len(defaults):

@@ -153,7 +153,7 @@ class Cell:
             given = {name: np.tile(part, (self.sequences, 1)) for name, part in parts.items()}
             values = evaluate(self.graph, self.nodes, given)
             found.append([self._sums(gate, values) for gate in gates])
-        sums = np.concatenate(found, axis=2)
+        sums: Array = np.concatenate(found, axis=2)
         return [
             np.hstack([(each[:, :-1] - each[:, -1:]) * gate.gain, each[:, -1:] * gate.gain + gate.offset])
             for gate, each in zip(gates, sums, strict=True)

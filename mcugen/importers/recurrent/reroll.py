@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcugen import limits
 from mcugen.importers.recurrent.cell import Cell, are_close, evaluate
 from mcugen.importers.recurrent.layer import with_all_results
+from mcugen.importers.recurrent.projections import with_projections_by_step
 from mcugen.importers.recurrent.tidy import is_view
 from mcugen.ir.graph import Graph, Node, Result
 from mcugen.ir.names import Names
@@ -33,6 +35,15 @@ class Step(NamedTuple):
 
 
 def reroll(graph: Graph) -> Graph:
+    graph = _with_loops(graph)
+    if _uses_of_weights(graph) and len(graph.nodes) <= limits.GRAPH_NODES // 4:  # each may become four
+        by_step = with_projections_by_step(graph)
+        looped = _with_loops(by_step)
+        return graph if looped is by_step else looped
+    return graph
+
+
+def _with_loops(graph: Graph) -> Graph:
     for names in list(_uses_of_weights(graph).values())[:MOST_TRIES]:
         if len(names) >= FEWEST_STEPS - 1 and all(name in graph.by_name for name in names):
             with np.errstate(all="ignore"):

@@ -71,8 +71,10 @@ class Lstm(Recurrent):
     @property
     def cell_bounds(self) -> tuple[int, int]:
         scale, most = (self.micro_scale, 32767) if self.micro_scale else (CELL.scale, LARGEST_RESULT - 1)
-        limit = self.cell_limit and int(min(self.cell_limit / scale, most))
-        return (~most, most) if limit is None else (-limit, limit)
+        if self.cell_limit is None:
+            return ~most, most
+        limit = int(min(self.cell_limit / scale, most))
+        return -limit, limit
 
     @property
     def cell_bits(self) -> int:
