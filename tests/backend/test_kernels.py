@@ -49,6 +49,11 @@ def along_time(net):
     return net.conv(6, (1, 2), (1, 2), rescale="short").conv(1, (1, 4), padding="same").max_pool((1, 2))
 
 
+def tall(net):
+    net.conv(8, (4, 3), padding="same", **RELU).max_pool((3, 3))
+    return net.conv(7, (4, 1), padding="same", **EXTREME).activation("tanh").conv(3, (2, 1), **RELU).max_pool((2, 1))
+
+
 def tiny(net):
     for outputs, relu in [(12, True), (16, True), (2, False), (6, True), (37, True), (1, False)]:
         net.dense(outputs, relu=relu, **EXTREME)
@@ -72,7 +77,7 @@ CASES = {
     "pairs": [((9, 8, 3), windows)],
     "depthwise": [((7, 13, 5), one_channel_each)],
     "planes": [((17, 22, 1), pooled)],
-    "triples": [((17, 22, 1), pooled), ((1, 45, 3), along_time)],
+    "triples": [((17, 22, 1), pooled), ((1, 45, 3), along_time), ((40, 3, 1), tall)],
     "vector": [((21,), dense_chain), ((1,), tiny)],
 }
 TABLE = {kernel.name: kernel for kernel in kernels.KERNELS}
@@ -212,3 +217,12 @@ def test_code_tuned_for_one_cpu_is_right_on_others(tuned_for, others):
     graph = net.depthwise(padding="same", **RELU).dense(9).graph()
     code = assert_exact(graph, tuned_for, on=others, trace=False)
     assert len(set(kernels_of(code)) - {"direct"}) >= 2
+
+
+@pytest.mark.parametrize(("cpu", "channels"), [("cortex-m0", 8), ("cortex-m3", 4), ("cortex-m4", 7)])
+def test_max_pools_compare_four_channels_at_once(monkeypatch, cpu, channels):
+    prefer(monkeypatch, "pool", lambda steps: steps[-1:])
+    net = Builder((13, 21, channels), seed=2).max_pool((1, 2), padding="same").max_pool((3, 3), (1, 1), "same")
+    graph = net.max_pool((4, 3), (2, 1), (3, 2, 0, 2)).max_pool((2, 2), padding="same").graph()
+    in_words = [layer.kernel == "max pool, words" for layer in assert_exact(graph, cpu, "memory").plan.layers]
+    assert in_words == [cpu != "cortex-m0", True, True, cpu != "cortex-m0"]  # a caller's buffer may be unaligned

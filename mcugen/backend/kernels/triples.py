@@ -1,65 +1,64 @@
-"""Convolutions for CPUs without SMLAD: two products give the sums of three pixels.
+"""Convolutions in which two products give the sums of three pixels.
 
 The inputs a, b and c of three pixels are laid out as two words, a + 2^11 b and b + 2^11 c. Each word's products add up
-modulo 2^32, and the two totals hold all three sums, as long as each fits 21 bits. A band of such words covers a strip
-of results at each of three places in a row, so neighbouring windows share them.
+modulo 2^32, and the two totals hold all three sums, as long as each fits 21 bits. Each of the three lanes is a strip of
+neighbouring results, whose windows share one band of such words.
 """
 
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from mcugen.backend.epilogue import Epilogue
 from mcugen.backend.kernels.filters import Filters, overlapped, tiled
 from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
-from mcugen.backend.storage import Storage, narrowest
+from mcugen.backend.storage import Storage
 from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Linear
 from mcugen.targets.cost import Work
+from mcugen.targets.target import Target
 
-LANES, LANE_BITS, SUM_BITS = 3, 11, 21
+LANES, SUM_BITS = 3, 21
 LARGEST_SUM = 1 << 29  # with its bias
 TILE = 4  # filters: a word of weights
-UNROLLS = (4, 8, 16)  # inputs
-BANDS_IN_A_ROW = (1, 2, 3, 4, 6, 8, 12)
-MOST_BAND_BYTES, MOST_PLACES = 8192, 4
-LARGEST_OFFSET = 4095  # bytes, of a Thumb-2 store
+UNROLLS, MOST_UNROLLED = (4, 8, 16), 24  # inputs; more would outgrow a Thumb-1 branch
+STRIPS_IN_A_ROW = (1, 2, 3, 6, 9, 12, 18, 24)
+MOST_BAND_BYTES, MOST_POOL_ROWS = 8192, 8
 INPUT_BYTES = 54  # of code, for one input of a tile
 
-INPUT = Work(load=3, load_run=1, alu=4, mac=8)  # in a tile
-NARROW_INPUT = Work(load=3, alu=24)  # where a product overwrites an operand
 LOOP = Work(load=1, load_run=1, alu=3, branch=1)
-TILE_ENDS, CALL = Work(load=3, load_run=2, store=2, alu=10, branch=1, spill=6), Work(call=1, alu=12)
-UNPACKING, POOLING = Work(alu=2.3, spill=1.2), Work(load=1, load_run=1, alu=2)  # of one sum
-PACKING = Work(load=3, load_run=1, store=2, alu=3, branch=0.5, spill=0.25)  # of three inputs
-BORDER = Work(alu=9, branch=2, spill=1)  # more, where any of them may be padding
+START, TILE_ENDS = Work(alu=10, store=1), Work(load=5, load_run=3, store=1, alu=6, branch=1, spill=4)
+CALL = Work(call=1, alu=14, load=3, store=6)
+UNPACKING, POOLING = Work(alu=2, spill=0.7), Work(load=1, load_run=0.4, store=1, alu=1.7, spill=0.3)  # of one sum
+PACKING = Work(load=3, load_run=1, store=2, alu=2, spill=0.25)  # of three inputs
+BORDER = Work(alu=14, branch=2, spill=3)  # more, where any of them may be padding
+LANE, BAND_ROW = Work(alu=9, store=3, spill=1), Work(call=0.7, alu=10, load=3, spill=2)
 
 
 @dataclass(frozen=True)
 class PackTriples(Parameters):
     dtype: str
     count: int  # triples in a row of the band
-    lanes: tuple[int, ...]  # elements from the first lane's input to each lane's
-    row_size: int | None  # of the map, if the band may pass its sides
+    unroll: int
+    row_size: int | None  # of the map, if the band may pass its borders
     zero: int
-    middle: int  # taken off each input
-
-    @property
-    def unroll(self) -> int:
-        return next(each for each in (4, 3, 2, 1) if self.count % each == 0) if self.row_size is None else 1
+    middle: int  # taken off each input, so that the sums fit
 
 
 @dataclass(frozen=True)
 class TriplesTile(Parameters):
-    runs: int  # of a window, each unbroken in the band
-    run: int  # inputs in one
-    pitch: int  # triples from one to the next
+    """Distances are triples of the band."""
+
+    runs: int  # of a window, each unbroken
+    run: int
+    pitch: int  # from one to the next
     unroll: int
-    epilogue: Epilogue | None = None  # None: it runs one tile, and gives its words
-    count: int = TILE  # filters
-    lanes: tuple[int, ...] = ()  # bytes from the first lane's results to each lane's
-    pools: bool = False  # it keeps the greater of each result and what is stored
+    pool: tuple[int, int]
+    pool_steps: tuple[int, int]  # down and across
+    count: int  # filters
+    epilogue: Epilogue
 
     @property
     def iterations(self) -> int:
@@ -70,36 +69,47 @@ class TriplesTile(Parameters):
         return self.run - self.iterations * self.unroll
 
     @property
+    def unrolled(self) -> int:
+        return self.rest + self.unroll * bool(self.iterations)
+
+    @property
+    def stored(self) -> int:
+        return min(TILE, self.count)
+
+    @property
+    def places(self) -> int:
+        return self.pool[0] * self.pool[1]
+
+    @property
+    def row_ends(self) -> list[int]:
+        """The last place in each row of the pool."""
+        return [row * self.pool_steps[0] + (self.pool[1] - 1) * self.pool_steps[1] for row in range(self.pool[0])]
+
+    @property
     def code_bytes(self) -> int:
-        results = LANES * min(TILE, self.count) * (22 + 10 * self.pools) if self.epilogue else 0
-        return 100 + INPUT_BYTES * (self.rest + self.unroll * bool(self.iterations)) + results
+        return 130 + 60 * (self.places > 1) + INPUT_BYTES * self.unrolled + 24 * LANES * self.stored
+
+    def work(self, target: Target) -> Work:
+        """Of one tile, without the epilogue. In Thumb-1 a product overwrites an operand."""
+        each = Work(load=3, load_run=1, alu=self.stored * (1 if target.assembly_guard else 1.75), mac=2 * self.stored)
+        if target.isa == "thumb1":
+            each = Work(load=3, alu=7 * self.stored - 4)
+        loops = self.runs * (self.iterations + (self.runs > 1)) + 2 * (self.places > 1)
+        sums = LANES * self.stored * (UNPACKING + POOLING * (self.places > 1))
+        return self.places * (START + self.runs * self.run * each + loops * LOOP + sums) + TILE_ENDS
 
 
 @dataclass(frozen=True)
 class Band:
-    """The inputs of `strip` neighbouring results in each lane."""
+    """The inputs of `strip` neighbouring results in each lane. A row's last strip moves back, to end at its end."""
 
     filters: Filters
     strip: int
 
     @property
-    def middle(self) -> int:
-        """What is taken off each input, so that the sums fit."""
-        is_unsigned = self.filters.source.dtype == "uint8"
-        return 128 if is_unsigned and not self.filters.sums_fit(SUM_BITS, 0, 255) else 0
-
-    @property
-    def lanes(self) -> tuple[int, ...]:
-        """Each one's first result. They overlap in a row that is shorter than three strips."""
-        return tuple(min(lane * self.strip, self.filters.result.width - self.strip) for lane in range(LANES))
-
-    @property
-    def span(self) -> int:
-        return self.lanes[-1] + self.strip
-
-    @property
     def in_a_row(self) -> int:
-        return -(-self.filters.result.width // self.span)
+        """Strips."""
+        return -(-self.filters.result.width // self.strip)
 
     @property
     def rows(self) -> int:
@@ -111,6 +121,11 @@ class Band:
         reach = self.filters.reach
         return ((self.strip - 1) * reach.stride[1] + reach.size[1]) * self.filters.depth
 
+    def count(self, granule: int) -> int:
+        """Bands in the layer, if it is made so many rows at a time."""
+        whole, rest = divmod(self.filters.result.rows, granule)
+        return whole * -(-granule * self.in_a_row // LANES) + -(-rest * self.in_a_row // LANES)
+
 
 @dataclass(frozen=True)
 class Triples(Parameters):
@@ -119,84 +134,81 @@ class Triples(Parameters):
     pack: Routine
     multiply: Routine
     weights: Storage
-    bias: Storage | None  # None: among the weights
-    epilogue: Epilogue
+    table: Storage | None
 
 
 def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
-    if not (filters.rescale and filters.on_bytes and filters.groups == 1):
+    if not (filters.rescale and filters.on_bytes and filters.groups == 1 and filters.pixels > 1):
         return
-    width, window = filters.result.width, filters.window
-    in_runs = filters.rows_are_runs or window.size[0] == 1
     exact = filters.sums_fit(SUM_BITS, -128, 127) and filters.largest_sum < LARGEST_SUM
-    if not (exact and in_runs and width > 1 and filters.pool.area <= MOST_PLACES):
+    in_reach = filters.rows_are_runs or filters.window.size[0] == 1
+    in_reach &= filters.pool.size[0] <= MOST_POOL_ROWS
+    if not (exact and in_reach and (epilogue := filters.epilogue(job)).fits_tile):
         return
-    epilogue = filters.epilogue(job)
-    strips = {1} if filters.reach.size[1] <= filters.reach.stride[1] else {1, 2}
-    strips |= {-(-width // (LANES * bands)) for bands in BANDS_IN_A_ROW if len(strips) > 1}
-    for band in (Band(filters, strip) for strip in sorted(strips) if LANES * strip < width + LANES):
-        if 8 * band.rows * band.row_size <= MOST_BAND_BYTES:
-            tiles = (_tile(job, band, epilogue, unroll) for unroll in UNROLLS)
-            yield from (_step(job, band, epilogue, tile) for tile in {tile.code_bytes: tile for tile in tiles}.values())
+    middle = 128 * (filters.source.dtype == "uint8" and not filters.sums_fit(SUM_BITS, 0, 255))
+    records = epilogue.records(filters.bias_for(filters.source.zero - middle))
+    weights, width = job.constant("weights", _stream(filters.weight, records)), filters.result.width
+    overlaps = filters.reach.size[1] > filters.reach.stride[1]
+    strips = {1, min(2, width), *(-(-width // count) for count in STRIPS_IN_A_ROW)} if overlaps else {1}
+    for band in (Band(filters, strip) for strip in sorted(strips)):
+        if 8 * band.rows * band.row_size > MOST_BAND_BYTES:
+            return
+        tiles = {tile.unrolled: tile for unroll in UNROLLS if (tile := _tile(band, epilogue, unroll))}
+        granules = {band.count(rows): rows for rows in (min(LANES, filters.result.rows), 1)}
+        for tile, granule in itertools.product(tiles.values(), granules.values()):
+            yield _step(job, band, granule, tile, _packing(band, middle), weights, epilogue)
 
 
-def _tile(job: Job, band: Band, epilogue: Epilogue, unroll: int) -> TriplesTile:
-    filters, window = band.filters, band.filters.window
+def _stream(weight: Array, records: Array) -> Array:
+    """For each tile: a word of weights for each input, then the filters' records."""
+    words = np.ascontiguousarray(tiled(overlapped(weight, TILE), TILE), np.int8).view("<i4")[..., 0]
+    return np.hstack([words, overlapped(records, TILE).reshape(len(words), -1)])
+
+
+def _tile(band: Band, epilogue: Epilogue, unroll: int) -> TriplesTile | None:
+    filters, window, pool = band.filters, band.filters.window, band.filters.pool
     pitch = window.dilation[0] * band.row_size if filters.rows_are_runs else window.dilation[1] * filters.depth
     runs, run = filters.runs, filters.length // filters.runs
-    tile = TriplesTile(1, runs * run, 0, unroll) if runs == 1 or pitch == run else TriplesTile(runs, run, pitch, unroll)
-    lanes = tuple(lane * filters.count for lane in band.lanes)
-    if job.target.assembly_guard and epilogue.fits_tile and lanes[-1] + TILE <= LARGEST_OFFSET:
-        return replace(tile, epilogue=epilogue.in_tile, count=filters.count, lanes=lanes, pools=filters.pool.area > 1)
-    return tile
+    walk = (1, runs * run, 0) if runs == 1 or pitch == run else (runs, run, pitch)
+    steps = window.stride[0] * band.row_size * (pool.size[0] > 1), window.stride[1] * filters.depth * (pool.area > 1)
+    tile = TriplesTile(*walk, unroll, pool.size, steps, filters.count, epilogue.in_tile)
+    return tile if tile.unrolled <= MOST_UNROLLED else None
 
 
-def _stream(weight: Array, records: Array | None) -> Array:
-    """For each tile: a word of weights for each input, then any records."""
-    in_tiles = tiled(weight if records is None else overlapped(weight, TILE), TILE)
-    words = np.ascontiguousarray(in_tiles, np.int8).view("<i4")[..., 0]
-    return words if records is None else np.hstack([words, overlapped(records, TILE).reshape(len(words), -1)])
+def _packing(band: Band, middle: int) -> PackTriples:
+    source, padded = band.filters.source, any(band.filters.window.padding)
+    unroll = next(each for each in (4, 3, 2, 1) if (source.channels if padded else band.row_size) % each == 0)
+    return PackTriples(source.dtype, band.row_size, unroll, source.row_size if padded else None, source.zero, middle)
 
 
-def _step(job: Job, band: Band, epilogue: Epilogue, tile: TriplesTile) -> Step:
-    filters, source, target = band.filters, band.filters.source, job.target
-    bias, sides = filters.bias_for(source.zero - band.middle), sum(filters.window.padding[2:])
-    stream = _stream(filters.weight, epilogue.records(bias) if tile.epilogue else None)
-    biases = None if tile.epilogue else job.constant("bias", narrowest(bias))
-    bands, area = filters.result.rows * band.in_a_row, filters.pool.area
-    passes = bands * band.strip * area
-    sums = passes * LANES * filters.count
-    each = NARROW_INPUT if target.isa == "thumb1" else INPUT + Work(alu=3 * (not target.assembly_guard))
-    per_tile = filters.length * each + tile.runs * (tile.iterations + (tile.runs > 1)) * LOOP + TILE_ENDS
-    work = passes * len(stream) * per_tile + sums * (UNPACKING + POOLING * (area > 1))
-    if tile.epilogue:
-        work += passes * CALL + epilogue.tile_work(target, sums, filters.result.size) + sums * Work(load=-0.7)
-    else:
-        work += passes * len(stream) * (CALL + Work(spill=4)) + sums * Work(spill=1) + sums // area * epilogue.work
-    work += bands * band.rows * (band.row_size * (PACKING + Work(alu=2 * bool(band.middle))) + CALL)
-    work += filters.result.rows * band.rows * sides * filters.depth * BORDER
+def _step(
+    job: Job, band: Band, granule: int, tile: TriplesTile, packing: PackTriples, weights: Storage, epilogue: Epilogue
+) -> Step:
+    filters, target, bands, padded = band.filters, job.target, band.count(granule), packing.row_size is not None
+    passes, tiles = bands * band.strip, -(-filters.count // TILE)
+    sums = passes * tiles * LANES * tile.stored
+    work = passes * (tiles * tile.work(target) + CALL) + epilogue.tile_work(target, sums, filters.result.size)
+    triple = PACKING + Work(alu=2 * bool(packing.middle)) + Work(alu=5, branch=1) * (1 / packing.unroll)
+    triple += min(LANES * (1 - filters.share_on_map), 1) * BORDER
+    work += bands * (LANES * LANE + band.rows * (band.row_size * triple + BAND_ROW * (1 + 1.5 * padded)))
 
-    lanes = tuple(lane * filters.reach.stride[1] * filters.depth for lane in band.lanes)
-    packing = PackTriples(
-        source.dtype, band.row_size, lanes, source.row_size if sides else None, source.zero, band.middle
-    )
-    pack = Routine(
-        "pack_triples", packing, 30 + 26 * packing.unroll + 110 * bool(sides), symbol=f"pack_{band.row_size}"
-    )
+    pack = Routine("pack_triples", packing, 30 + 26 * packing.unroll + 170 * padded, symbol=f"pack_{packing.count}")
     symbol = f"multiply_{TILE}x{LANES}_k{filters.length}"
-    multiply = Routine("multiply_triples", tile, tile.code_bytes, ("assembly", Routine("unpack_triple")), symbol)
-    applied = replace(epilogue, rescaler=None) if tile.epilogue else epilogue
+    multiply = Routine("multiply_triples", tile, tile.code_bytes, ("assembly",), symbol)
+    assert weights.values is not None
     return Step(
         job,
         "triples",
         f"triples {TILE}x{LANES}, strips of {band.strip}",
-        Triples(filters, band, pack, multiply, job.constant("weights", stream), biases, applied),
-        filters.cost(work, tile.code_bytes, stream, passes),
-        code_bytes=90 + 60 * (filters.window.size[0] > 1) + 60 * (area > 1) + 260 * (not tile.epilogue),
-        stack=(112 if target.isa == "thumb2" else 160) if tile.epilogue else 170 + 32 * area,
+        Triples(filters, band, pack, multiply, weights, epilogue.table),
+        filters.cost(work, tile.code_bytes, weights.values, passes),
+        code_bytes=130 + 60 * (filters.result.rows > 1) + 70 * padded,
+        stack=124 + 24 * (filters.result.rows > 1) + 48 * padded + 56 * (tile.places > 1 or target.isa != "thumb2"),
         scratch=(Storage("band", "int32", 2 * band.rows * band.row_size),),
         reach=filters.reach,
+        granule=granule,
+        pixels=LANES * band.strip,
     )
 
 
