@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from mcugen.api.push_cost import PushCost, cycles_on_board, emulated_push
 from mcugen.data import DataOptions
 from mcugen.data.fitting import fit_source
 from mcugen.data.numbered import Data
@@ -30,7 +31,6 @@ from mcugen.verify.board import open_board
 from mcugen.verify.check import affordable
 from mcugen.verify.compare import compare_outputs
 from mcugen.verify.probes import probe_inputs
-from mcugen.verify.stream import first_fault, last_stride
 
 TYPICAL_SHARE = (0.025, 1, 32)  # seconds if nothing were counted, and the least and most samples
 
@@ -56,17 +56,6 @@ class ChipCost:
     cycles: int
     worst_cycles: int
     milliseconds: float | None
-
-
-@dataclass(frozen=True)
-class PushCost:
-    """The bytes are of a program that runs the model through `push` alone."""
-
-    stride: int
-    cycles: int  # for all the readings of one stride, and so for one result
-    cycles_per_second: int | None  # where the readings' rate is known
-    flash: int
-    ram: int  # with the stack
 
 
 @dataclass(frozen=True)
@@ -195,7 +184,7 @@ def _emulate(
             footprint, push = runner.footprint(inputs[-1]), None
             profiles = [_waiting(each.result(), own_flash) for each in pending]
         if code.interface.stream:
-            push, stack = _push_cost(runner, inputs, own_flash)
+            push, stack = emulated_push(runner, inputs, own_flash)
             footprint = replace(footprint, stack=max(footprint.stack, stack))
     if not code.plan.target.is_tuned and not name:
         notes.append(f"portable C has no CPU of its own, so it was built for a {cpu.name}; --cpu picks another")
@@ -229,26 +218,6 @@ def _profile(runner: Emulator, inputs: Array) -> Profile:
     if compare_outputs(runner.code, inputs, profile.outputs).failures:
         raise McugenError(f"the C and Python differ on the {runner.platform}: `mcugen verify` names the layer")
     return profile
-
-
-def _push_cost(runner: Emulator, inputs: Array, flash: Flash | None) -> tuple[PushCost, int]:
-    """With its stack."""
-    code, (readings, calls, first) = runner.code, last_stride(runner.code, inputs)
-    try:
-        profile = runner.profile_push(calls, first)
-        fault = first_fault(code, runner, readings, calls, profile.replies)
-    except CodeFaultError as error:
-        fault = str(error)
-    if fault:
-        raise McugenError(f"on the {runner.platform}, {code.name}_push {fault}: run `mcugen verify`")
-    assert code.plan.stream
-    cost = PushCost(code.plan.stream.stride, 0, None, profile.flash, profile.static_ram + profile.stack)
-    return _taking(cost, code, profile.cycles + (profile.waits.get(flash, 0) if flash else 0)), profile.stack
-
-
-def _taking(cost: PushCost, code: Code, cycles: int) -> PushCost:
-    rate = code.model.reading.rate_hz
-    return replace(cost, cycles=cycles, cycles_per_second=round(cycles * rate / cost.stride) if rate else None)
 
 
 def _layer_costs(code: Code) -> list[LayerCost]:
@@ -308,12 +277,9 @@ def _from_profiles(code: Code, profiles: list[Profile], footprint: Footprint, cp
 
 def _time_board(result: Benchmark, code: Code, inputs: Array, connection: Connection, emulated: bool) -> Benchmark:
     if code.interface.stream:
-        readings, calls, first = last_stride(code, inputs)
-        if first_fault(code, connection, readings, calls, connection.run(calls)):
-            raise McugenError("the board and Python differ: `mcugen verify --on board` says how")
-        if result.push and connection.cycles:
-            result = replace(result, push=_taking(result.push, code, sum(connection.cycles[first : len(calls)])))
-        timed, connection.cycles = bool(connection.cycles), []
+        timed = cycles_on_board(code, inputs, connection)
+        if result.push and timed:
+            result = replace(result, push=result.push.taking(timed, code))
         if "calc" not in connection.interface.functions:
             whose = "only those of push are" if timed else "none of these cycles is"
             return replace(result, notes=(*result.notes, f"the window is large, so {whose} the board's own"))

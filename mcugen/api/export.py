@@ -10,9 +10,9 @@ import numpy as np
 from mcugen.api.calibration import calibration_for
 from mcugen.api.load import load_model
 from mcugen.backend import Options, compile_model
-from mcugen.backend.interface import harness_bytes
 from mcugen.backend.manifest import StreamPlan
 from mcugen.backend.program import Program
+from mcugen.backend.readings import harness_bytes
 from mcugen.backend.stream.compile import is_within
 from mcugen.data import DataOptions
 from mcugen.data.numbered import Data

@@ -6,83 +6,18 @@ To add one, give it an entry in `Interface.of` and a template in templates/publi
 import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
 from mcugen.backend.manifest import Plan
-from mcugen.ir.graph import Graph, InputScaling, OutputScaling
+from mcugen.backend.ports import Port, Value, ports_of
+from mcugen.backend.readings import Readings, Result
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Array
-from mcugen.ir.signal import Signal
-from mcugen.ir.tensor import Tensor, join_rows
+from mcugen.ir.tensor import join_rows
 
 PUSHING = ("push_block", "push", "reset")  # the functions of a stream
-BLOCK_BYTES = 256  # of the readings that a harness gives `push_block` at a time
-LARGEST_SENT_WINDOW = 8192  # bytes; a board with a larger one is tested through `push` alone
-
-Role = Literal[
-    "read",  # a pointer to values that the function may not change
-    "written",  # a pointer to values that it fills in
-    "workspace",  # a pointer to memory that holds nothing between calls
-    "state",  # a pointer to memory that it keeps from call to call
-    "number",  # passed or returned by value
-    "text",  # a returned string
-]
-
-
-@dataclass(frozen=True)
-class Value:
-    """A parameter, or what a function returns."""
-
-    name: str
-    role: Role
-    c_type: str  # of an element, or of the whole workspace or state
-    dtype: str
-    count: int = 1
-
-    @property
-    def itemsize(self) -> int:
-        return np.dtype(self.dtype).itemsize
-
-    @property
-    def bytes(self) -> int:
-        return self.count * self.itemsize
-
-    @property
-    def passed_as(self) -> str:
-        """The C type in a prototype, ready for a name to follow."""
-        return f"{'const ' * (self.role in ('read', 'text'))}{self.c_type} {'*' * (self.role != 'number')}"
-
-
-@dataclass(frozen=True, eq=False)
-class Port:
-    """One of the model's inputs or outputs."""
-
-    side: Literal["input", "output"]
-    number: str  # "" where its side has no other
-    title: str  # its name in the model's file
-    tensor: Tensor
-    scaling: InputScaling | OutputScaling | None
-    prefix: str
-
-    @property
-    def name(self) -> str:
-        return self.side + self.number
-
-    @property
-    def size_macro(self) -> str:
-        return f"{self.prefix}_{self.name}_SIZE".upper()
-
-    @property
-    def c_type(self) -> str:
-        return f"{self.prefix}_{self.name}_t"
-
-    def stored(self, role: Role) -> Value:
-        return Value(self.name, role, self.c_type, self.tensor.dtype, self.tensor.size)
-
-    def natural(self, role: Role) -> Value:
-        return Value("values", role, "float", "float32", self.tensor.size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,62 +51,6 @@ class Function:
     @functools.cached_property
     def result_bytes(self) -> int:
         return sum(value.bytes for value in self.results)
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
-    """NAME_result_t, which templates/result.j2 declares and fills in."""
-
-    outputs: tuple[Port, ...]
-    has_index: bool
-    prefix: str
-
-    @classmethod
-    def of(cls, model: Model, prefix: str) -> Self:
-        outputs = ports_of(model.graph, prefix)[1]
-        return cls(outputs, len(outputs) == 1 and model.task != "regression", prefix)
-
-    def layout(self, has_words: bool = True) -> np.dtype[np.void]:
-        """On a 32-bit CPU, or on an AVR."""
-        fields: list[tuple[object, ...]] = [(p.name, p.tensor.dtype, (p.tensor.size,)) for p in self.outputs]
-        fields += [("index", "int32" if has_words else "int16")] * self.has_index
-        return np.dtype(fields, align=has_words)
-
-    @property
-    def value(self) -> Value:
-        """In words, which any CPU's layout fits."""
-        return Value("result", "written", f"{self.prefix}_result_t", "int32", -(-self.layout().itemsize // 4))
-
-
-@dataclass(frozen=True, eq=False)
-class Readings:
-    """What `push` takes."""
-
-    signal: Signal
-    stride: int
-    input_bytes: int
-
-    @classmethod
-    def of(cls, model: Model, stride: int) -> Self | None:
-        return cls(Signal.of(model), stride, model.graph.inputs[0].bytes) if stride else None
-
-    @property
-    def dtype(self) -> str:
-        return "int16" if self.signal.is_sound else "float32"
-
-    @property
-    def block(self) -> int:
-        """The steps that a harness gives `push_block` at a time. They take little room beside the window's integers."""
-        step_bytes = self.signal.channels * np.dtype(self.dtype).itemsize
-        return max(min(BLOCK_BYTES // step_bytes, self.signal.window // 8) // 2 * 2, 2)
-
-    @property
-    def window_travels(self) -> bool:
-        """Whether a board is given room for a whole input."""
-        return self.input_bytes <= LARGEST_SENT_WINDOW
-
-    def value(self, name: str, steps: int, prefix: str) -> Value:
-        return Value(name, "read", f"{prefix}_reading_t", self.dtype, steps * self.signal.channels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,30 +134,6 @@ class Interface:
         """
         single = (function for function in self.functions.values() if not function.kind.startswith("push"))
         return [function for function in single if function.port or not function.reentrant]
-
-
-def harness_bytes(model: Model, stride: int) -> tuple[int, int]:
-    """Of a board's buffers for what goes in, and for what comes out."""
-    graph, stream = model.graph, Readings.of(model, stride)
-    given, taken = (sum(tensor.bytes for tensor in side) for side in (graph.inputs, graph.output_tensors))
-    if not stream:
-        return given, taken
-    block, result = stream.value("", stream.block, "").bytes, Result.of(model, "").value.bytes
-    return given * stream.window_travels + block + 4, taken + result + 4
-
-
-def ports_of(graph: Graph, prefix: str) -> tuple[tuple[Port, ...], tuple[Port, ...]]:
-    """The inputs, and the outputs."""
-    inputs = zip(_numbers(graph.inputs), graph.inputs, strict=True)
-    outputs = zip(_numbers(graph.outputs), graph.outputs, graph.output_tensors, strict=True)
-    return (
-        tuple(Port("input", number, each.name, each, each.scaling, prefix) for number, each in inputs),
-        tuple(Port("output", number, each.name, tensor, each.scaling, prefix) for number, each, tensor in outputs),
-    )
-
-
-def _numbers(side: Sequence[object]) -> list[str]:
-    return [str(number) for number in range(len(side))] if len(side) > 1 else [""]
 
 
 def pack(values: Sequence[Value], rows: Array) -> list[bytes]:

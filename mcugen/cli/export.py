@@ -90,9 +90,10 @@ def print_export(exported: Exported) -> None:
         )
         common.say()
     stream = exported.stream
-    kept = exported.state + (stream.static_bytes if stream else 0)
-    memory = f"{exported.workspace:,} of workspace" + f", {kept:,} kept between calls" * bool(kept)
-    code, stack = exported.flash - exported.constants, exported.ram - exported.workspace - kept
+    static = {"of workspace": exported.workspace, "of state": exported.state}
+    static["for pushing"] = stream.static_bytes if stream else 0
+    memory = ", ".join(f"{size:,} {use}" for use, size in static.items() if size)
+    code, stack = exported.flash - exported.constants, exported.ram - sum(static.values())
     common.print_facts(
         {
             "wrote": f"{exported.source}, {exported.header}",

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcugen.backend.interface import Function, Interface, Port, Value
+from mcugen.backend.interface import Function, Interface
+from mcugen.backend.ports import Port, Value
 from mcugen.backend.storage import Storage, View
 from mcugen.emit.driver import Driver
 from mcugen.emit.environment import c_call, c_float

@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from mcugen.backend.interface import Port, Readings, Result, ports_of
 from mcugen.backend.plan.bounds import class_names_ram
+from mcugen.backend.ports import Port, ports_of
+from mcugen.backend.readings import Readings, Result
 from mcugen.emit.environment import render
 from mcugen.errors import McugenError
 from mcugen.ir.model import Model

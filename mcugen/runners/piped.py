@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import get_args
 
-from mcugen.backend.interface import Role
+from mcugen.backend.ports import Role
 from mcugen.runners.calls import STATES, Call, CodeFaultError
 from mcugen.runners.code import Code
 from mcugen.runners.runner import Build, Runner, Trace, once, read_trace

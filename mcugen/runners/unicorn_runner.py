@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mcugen.backend.interface import PUSHING, Function, Value, unpack
+from mcugen.backend.interface import PUSHING, Function, unpack
+from mcugen.backend.ports import Value
 from mcugen.ir.numerics import Array
 from mcugen.runners import machine
 from mcugen.runners.calls import Call, CodeFaultError, calls_of

@@ -72,6 +72,16 @@ def test_nothing_is_read_outside_the_reach(kind):
             assert np.array_equal(run(op, changed)[:, 0], result[:, 0])
 
 
+@pytest.mark.parametrize("kind", OPERATORS)
+def test_steps_that_are_said_to_stand_alone_do(kind):
+    for op, run, inputs, result in uses(kind):
+        shape = max((values.shape[:-1] for values in inputs), key=np.prod, default=())
+        for axis, steps in enumerate(shape):
+            if steps > 1 and (along := op.step_axis(axis, shape)) is not None:
+                later = [np.delete(values, 0, axis) if values.shape[axis] == steps else values for values in inputs]
+                assert_close(run(op.for_steps(along, steps - 1), later), np.delete(result, 0, along))
+
+
 def test_a_reshape_views_strided_memory_exactly_where_numpy_can():
     random = np.random.default_rng(0)
     memory = np.arange(4 * 6 * 4).reshape(4, 6, 4)

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from mcugen.backend.interface import Readings
 from mcugen.backend.lower.prune import prune
 from mcugen.backend.lower.trim import trim
 from mcugen.backend.manifest import Plan, StreamPlan
@@ -14,6 +13,7 @@ from mcugen.backend.plan.footprint import CALL_BYTES, PIPELINE_BYTES
 from mcugen.backend.plan.memory import ALIGNMENT
 from mcugen.backend.plan.offers import Part
 from mcugen.backend.program import Program, Stream, compile_graph, repeated_constants
+from mcugen.backend.readings import Readings
 from mcugen.backend.stream.segments import Chain, chains
 from mcugen.errors import McugenError
 from mcugen.ir.interpreter import quantize_input

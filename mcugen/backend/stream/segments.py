@@ -53,8 +53,12 @@ class Segment:
 
     @property
     def peak_bytes(self) -> int:
-        """Roughly, of its workspace."""
-        return max(self.graph.tensors[node.name].bytes for node in self.graph.nodes if node.inputs)
+        """Roughly, of its workspace. The parts of a joined tensor are there beside it."""
+        nodes = (node for node in self.graph.nodes if node.inputs)
+        return max(self.graph.tensors[node.name].bytes * (2 if self._joins_parts(node) else 1) for node in nodes)
+
+    def _joins_parts(self, node: Node) -> bool:
+        return bool(self.origins) and len(node.inputs) > 1 and node.inputs[0] in self.graph.by_name
 
 
 Chain = tuple[Segment, ...]

@@ -153,7 +153,7 @@ class Softmax(Op):
         return self.mask is None
 
     def step_axis(self, axis: int, source: Shape) -> int | None:
-        return axis if axis < len(source) - 1 else None
+        return axis if axis < len(source) - 1 and self.mask is None else None
 
     def permuted(self, axes: Axes) -> Op | None:
         return self if axes[-1] == len(axes) - 1 and self.mask is None else None

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcugen.backend.interface import Interface, harness_bytes
+from mcugen.backend.interface import Interface
+from mcugen.backend.readings import harness_bytes
 from mcugen.emit.firmware import render_firmware
 from mcugen.ir.numerics import Array
 from mcugen.runners.board.fit import check_cpu, check_fit
