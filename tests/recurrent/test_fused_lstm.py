@@ -83,7 +83,9 @@ def test_it_gives_what_tflite_micro_gives(dtype):
 )
 def test_the_c_gives_the_same(cpu, seed, steps, features):
     graph = read_tflite(tflite_bytes(random_lstm(seed, "int8", steps, features))).graph
-    assert_code_exact(generate(graph, cpu), ["emulator"], Build(), calls(graph, seed), trace=False)
+    code = generate(graph, cpu)
+    assert (b"lstm_step(" in code.files["nerve.c"]) == (cpu == "cortex-m4")
+    assert_code_exact(code, ["emulator"], Build(), calls(graph, seed), trace=False)
 
 
 def test_without_an_input_gate_it_admits_what_it_forgets():

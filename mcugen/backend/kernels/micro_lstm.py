@@ -6,7 +6,7 @@ A compiler spills so much of a unit's work that its code outgrows a cache of 1 K
 from dataclasses import dataclass
 
 from mcugen.backend.epilogue import Rescaler
-from mcugen.backend.kernels.gate_sums import FixedRescale, Gate, GateSums, Run, fixed_rescaler
+from mcugen.backend.kernels.gate_sums import Gate, GateSums, Run, fixed_rescaler
 from mcugen.backend.step import Job, Parameters, Routine
 from mcugen.ir.numerics import Quant
 from mcugen.ir.ops import Lstm
@@ -61,13 +61,20 @@ def micro_of(job: Job, op: Lstm, result: Quant) -> Micro:
 
 def whole_step(job: Job, op: Lstm, sums: tuple[GateSums, GateSums], micro: Micro, in_output: bool) -> Routine | None:
     rescalers = [micro.kept, micro.added, micro.shown, *(gate.rescaler for each in sums for gate in each.gates)]
-    are_fixed = all(each and isinstance(each.routine.parameters, FixedRescale) for each in rescalers)
+    are_fixed = all(map(_is_fixed, rescalers))
     are_small = all(each.packing == "pairs" and each.length <= LONGEST for each in sums)
     if not (are_fixed and are_small and job.target.has("unaligned") and job.stage.output.storage.itemsize == 1):
         return None
     dtype = job.stage.output.dtype if in_output else "int16"
     step = LstmStep(op.units, _bare(sums[0]), _bare(sums[1]), micro, op.cell_bounds, dtype)
     return Routine("lstm_step", step, helpers=("assembly",))  # its twin's bytes are counted
+
+
+def _is_fixed(rescaler: Rescaler | None) -> bool:
+    """Whether instructions can hold its factor, and adding half of its last step cannot overflow."""
+    if not (rescaler and isinstance(rescaler.multiplier, int) and isinstance(rescaler.shift, int)):
+        return False
+    return rescaler.product == "long" and rescaler.multiplier >= 1 << 30 and rescaler.shift < 30
 
 
 def _bare(sums: GateSums) -> Sums:
