@@ -154,14 +154,14 @@ def _saves_ram(plan: Plan, other: Plan) -> bool:
 
 
 def _forms(pruned: Graph, options: Options, inputs: Array | None, part: Part | None) -> list[_Form]:
-    saves_ram = options.optimize == "memory" or options.ram_limit
+    tries_rows = options.optimize == "memory" or options.ram_limit or not pruned.states
 
     def cycles(stage: Stage) -> float:
         return min((step.cycles for step in offers(Job(0, stage, options))), default=math.inf)
 
     columns = with_time_as_columns(pruned)
     rows = pruned if columns else with_time_as_rows(pruned)
-    graphs = filter(None, (columns or pruned, rows if saves_ram else None))
+    graphs = filter(None, (columns or pruned, rows if tries_rows else None))
     lowered = [lower_with_rings(graph, lambda rest: lower(rest, abilities), cycles) for graph in graphs]
     shares = live_shares(pruned, lowered[0].stages, inputs)
     live = {stage.nodes[0].name: share for stage, share in zip(lowered[0].stages, shares, strict=True)}
@@ -179,11 +179,11 @@ def _forms(pruned: Graph, options: Options, inputs: Array | None, part: Part | N
 
 
 def _ranked(graph: Graph, options: Options, forms: list[_Form]) -> Iterator[tuple[list[Pipeline], Lowered]]:
-    """Schedules with their forms, the best first. Other forms than the first serve only to save RAM."""
+    """Schedules with their forms, the best first."""
     goal = Goal.of(graph, options, least_cycles(forms[0].offers))
     rankings = (
         zip(Selector(steps, lowered.scores.storage, goal, options).schedules(), itertools.repeat(lowered))
-        for steps, lowered in (forms if options.optimize == "memory" or options.ram_limit else forms[:1])
+        for steps, lowered in forms
     )
     for (_, pipelines), lowered in heapq.merge(*rankings, key=lambda ranked: ranked[0][0]):
         yield pipelines, lowered

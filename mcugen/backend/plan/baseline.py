@@ -9,7 +9,7 @@ from mcugen.ir.ops.recurrent import Recurrent
 # Bytes of code for each kind of operator that a graph uses, and for each call.
 CODE_BYTES = {"conv": 4600, "dense": 1200, "softmax": 1000, "add": 1000, "average_pool": 500, "max_pool": 300}
 CONV_BYTES = 300  # more for each convolution, as a fast build specialises its kernel
-CALL_BYTES, STACK_BYTES = 100, 160
+CALL_BYTES, STACK_BYTES = 100, 176
 RECURRENT_BYTES = 5000  # of code and tables
 
 
