@@ -7,8 +7,9 @@ from mcugen.ir.ops import Activation, Clip, Conv, Linear, Reshape
 from mcugen.ir.ops.recurrent import Recurrent
 
 # Bytes of code for each kind of operator that a graph uses, and for each call.
-CODE_BYTES = {"conv": 4600, "dense": 1200, "softmax": 1000, "add": 1000, "average_pool": 500, "max_pool": 300}
+CODE_BYTES = {"conv": 2000, "dense": 1200, "softmax": 1000, "add": 1000, "average_pool": 500, "max_pool": 300}
 CONV_BYTES = 300  # more for each convolution, as a fast build specialises its kernel
+UNROLLED_BYTES, UNROLLED_MACS = 2600, 2_000_000  # and up to this much more, in step with a model's size
 CALL_BYTES, STACK_BYTES = 100, 176
 RECURRENT_BYTES = 5000  # of code and tables
 
@@ -45,5 +46,6 @@ def plain_flash(graph: Graph) -> int:
             total += op.input_weight.nbytes + op.hidden_weight.nbytes + 4 * len(op.bias) + RECURRENT_BYTES
         elif isinstance(op, Activation) and op.table is not None:
             total += op.table.nbytes
-    total += CONV_BYTES * sum(isinstance(node.op, Conv) for node in graph.nodes)
+    macs = [node.op.macs(graph.shapes[node.name]) for node in graph.nodes if isinstance(node.op, Conv)]
+    total += CONV_BYTES * len(macs) + UNROLLED_BYTES * min(sum(macs), UNROLLED_MACS) // UNROLLED_MACS
     return total + CALL_BYTES * len(graph.nodes)
