@@ -87,7 +87,7 @@ class TriplesTile(Parameters):
 
     @property
     def code_bytes(self) -> int:
-        return 130 + 60 * (self.places > 1) + INPUT_BYTES * self.unrolled + 24 * LANES * self.stored
+        return 130 + 140 * (self.places > 1) + INPUT_BYTES * self.unrolled + 24 * LANES * self.stored
 
     def work(self, target: Target) -> Work:
         """Of one tile, without the epilogue. In Thumb-1 a product overwrites an operand."""
@@ -193,7 +193,7 @@ def _step(
     triple += min(LANES * (1 - filters.share_on_map), 1) * BORDER
     work += bands * (LANES * LANE + band.rows * (band.row_size * triple + BAND_ROW * (1 + 1.5 * padded)))
 
-    pack = Routine("pack_triples", packing, 30 + 26 * packing.unroll + 170 * padded, symbol=f"pack_{packing.count}")
+    pack = Routine("pack_triples", packing, 30 + 26 * packing.unroll + 230 * padded, symbol=f"pack_{packing.count}")
     symbol = f"multiply_{TILE}x{LANES}_k{filters.length}"
     multiply = Routine("multiply_triples", tile, tile.code_bytes, ("assembly",), symbol)
     assert weights.values is not None
@@ -203,7 +203,7 @@ def _step(
         f"triples {TILE}x{LANES}, strips of {band.strip}",
         Triples(filters, band, pack, multiply, weights, epilogue.table),
         filters.cost(work, tile.code_bytes, weights.values, passes),
-        code_bytes=130 + 60 * (filters.result.rows > 1) + 70 * padded,
+        code_bytes=110 + 80 * (filters.result.rows > 1) + 130 * padded,
         stack=124 + 24 * (filters.result.rows > 1) + 48 * padded + 56 * (tile.places > 1 or target.isa != "thumb2"),
         scratch=(Storage("band", "int32", 2 * band.rows * band.row_size),),
         reach=filters.reach,

@@ -75,7 +75,7 @@ def _step(job: Job, filters: Filters, epilogue: Epilogue, tile: VectorTile, weig
 
     steps = tile.rest + tile.unroll * bool(tile.iterations)
     code = steps * (products + reading) + tile.unpacking
-    code_bytes = round(2 * code.instructions + 170 if narrow else 3.7 * code.instructions + 50 + 20 * tile.stored)
+    code_bytes = round(1.7 * code.instructions + 130 if narrow else 3.7 * code.instructions + 60 + 20 * tile.stored)
     helpers: tuple[Helper | Routine, ...] = ("assembly", *[SKIPPING] * tile.skips)
     multiply = Routine("multiply_vector", tile, code_bytes, helpers, f"multiply_{tile.filters}x1_k{tile.inputs}")
     return Step(

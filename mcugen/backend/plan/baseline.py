@@ -35,9 +35,9 @@ def _patches(node: Node) -> int:
     return 4 * op.weight[0].size if op.groups == 1 else 2 * op.weight.size * (op.window.size != (3, 3))
 
 
-def plain_flash(graph: Graph) -> int:
-    """Weights, a word for each bias, two for each rescale that differs, tables and code."""
-    total = sum(CODE_BYTES.get(kind, 0) for kind in {node.op.kind for node in graph.nodes})
+def plain_flash(graph: Graph, density: float) -> int:
+    """Weights, a word for each bias, two for each rescale that differs, tables, and code of this density."""
+    total, code = 0, sum(CODE_BYTES.get(kind, 0) for kind in {node.op.kind for node in graph.nodes})
     for op in (node.op for node in graph.nodes):
         if isinstance(op, Linear):
             total += op.weight.size * (op.bits if op.rescale else 32) // 8 + 4 * len(op.bias)
@@ -47,5 +47,5 @@ def plain_flash(graph: Graph) -> int:
         elif isinstance(op, Activation) and op.table is not None:
             total += op.table.nbytes
     macs = [node.op.macs(graph.shapes[node.name]) for node in graph.nodes if isinstance(node.op, Conv)]
-    total += CONV_BYTES * len(macs) + UNROLLED_BYTES * min(sum(macs), UNROLLED_MACS) // UNROLLED_MACS
-    return total + CALL_BYTES * len(graph.nodes)
+    code += CONV_BYTES * len(macs) + UNROLLED_BYTES * min(sum(macs), UNROLLED_MACS) // UNROLLED_MACS
+    return total + round(density * (code + CALL_BYTES * len(graph.nodes)))

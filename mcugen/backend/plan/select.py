@@ -40,7 +40,7 @@ class Goal:
     @classmethod
     def of(cls, graph: Graph, options: Options, least_cycles: float) -> "Goal":
         """Speed may take a kernel library's memory, or the user's limits. The memory goal halves that RAM."""
-        flash, ram = max(plain_flash(graph), FREE_FLASH), plain_ram(graph)
+        flash, ram = max(plain_flash(graph, options.target.code.density), FREE_FLASH), plain_ram(graph)
         if options.optimize == "memory":
             return cls(0.5, 1.8, flash, max(ram / 2, FREE_RAM), MOST_SLOWDOWN * least_cycles)
         return cls(
