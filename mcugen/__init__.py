@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mcugen.api.inspect import inspect_model as inspect_model
     from mcugen.api.load import load_model as load_model
     from mcugen.api.predict import predict as predict
+    from mcugen.api.record import record as record
     from mcugen.api.report import write_report as write_report
     from mcugen.api.train import build_model as build_model
     from mcugen.api.train import train_model as train_model
@@ -35,6 +36,7 @@ _HOMES = {
     "check_tools": "api.doctor",
     "flash_export": "api.flash",
     "list_boards": "targets.boards",
+    "record": "api.record",
     "run_demo": "api.demo",
     "write_report": "api.report",
     "bench_export": "api.bench",

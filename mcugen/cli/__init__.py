@@ -12,13 +12,14 @@ from mcugen.text import printable
 # The summaries stand here so that `mcugen --help` imports none of the modules.
 COMMANDS = {
     "demo": "Train, export and verify a digit classifier, offline.",
+    "record": "Save labelled readings from a board's serial port.",
     "train": "Train a network on images, sound, a table or a sensor log.",
     "export": "Quantise a model and write it as C.",
     "verify": "Check that the exported C gives the same results as Python.",
     "bench": "Measure the cycles, flash and RAM of the exported C.",
     "flash": "Build firmware around an export and put it on a board.",
     "eval": "Score a model on labelled data.",
-    "predict": "Run a model on images, tables or arrays.",
+    "predict": "Run a model on images, sound, tables or arrays.",
     "inspect": "Show a model's layers, shapes and sizes.",
     "report": "Write an HTML page about an export.",
     "boards": "List the supported boards.",

@@ -41,6 +41,12 @@ def split_lines(text: Iterable[str]) -> Lines:
     return Lines(_cells(lines, separator, strict=True), separator, [], stamps)
 
 
+def line_cells(line: str, like: Lines) -> list[str]:
+    """Of one more line from the same source."""
+    (line,) = _unstamped([line], [])
+    return _pair_cells(line, like.names) if like.names else next(_cells([line], like.separator, strict=False))
+
+
 def _unstamped(lines: Iterable[str], stamps: list[str]) -> Iterator[str]:
     for line in lines:
         stamp = _STAMP.match(line)
