@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from mcugen.ir.numerics import Quant
 from mcugen.ir.ops import Add, Multiply
 from mcugen.targets.cost import Cost, Work
 
+UNROLLS = (1, 4)
 NUDGES = sorted(itertools.product(range(-2, 3), repeat=2), key=lambda pair: abs(pair[0]) + abs(pair[1]))
 
 
@@ -34,6 +35,7 @@ class Combination(Parameters):
     blend: Blend | None = None
     terms: tuple[Rescaler, ...] = ()  # without a blend: each input, with `headroom` more bits, to a common scale
     headroom: int = 0
+    unroll: int = 1  # elements of a row that are blended in one turn
 
 
 def offer(job: Job) -> Iterator[Step]:
@@ -41,9 +43,17 @@ def offer(job: Job) -> Iterator[Step]:
     by_rows = inputs[0].shape == inputs[1].shape and all(view.storage.home != "flash" for view in inputs)
     loops = None if by_rows else loop_nest(result.shape, *(strides_of(view.shape) for view in (*inputs, result)))
     parameters = _parameters(job, loops)
-    cost = Cost(result.size * Work(load=3, load_run=2, store=1, mac=2, alu=19, branch=1))
-    helpers = shift_helpers(job.target) if parameters.blend else ()
-    yield Step(job, "binary", op.kind, parameters, cost, 130, 48, helpers, reach=EACH_ROW if by_rows else None)
+    helpers, reach = shift_helpers(job.target) if parameters.blend else (), EACH_ROW if by_rows else None
+    if not parameters.blend:
+        cost = Cost(result.size * Work(load=3, load_run=2, store=1, mac=2, alu=19, branch=1))
+        yield Step(job, "binary", op.kind, parameters, cost, 130, 48, helpers, reach=reach)
+        return
+    each = Work(load=2, mac=2, store=1, alu=1 if job.target.has("saturate") else 6, spill=1)
+    unrolls = UNROLLS if by_rows and job.target.has("words", "saturate") else (1,)
+    for unroll in (unroll for unroll in unrolls if result.row_size % unroll == 0):
+        cost = Cost(result.size * (each + Work(load_run=1, alu=3, branch=1) * (1 / unroll)))
+        unrolled, code_bytes = replace(parameters, unroll=unroll), 100 + 30 * unroll
+        yield Step(job, "binary", op.kind, unrolled, cost, code_bytes, 48 + 16 * (unroll > 1), helpers, reach=reach)
 
 
 def _parameters(job: Job, loops: list[Loop] | None) -> Combination:

@@ -15,16 +15,28 @@ WORST_CASE_WEIGHT = 0.1  # so that a kernel does not win by little on the sample
 
 def live_shares(graph: Graph, stages: list[Stage], inputs: Array | None) -> list[float]:
     """For each stage's first input, from a few stored `inputs` of the graph if there are any."""
-    if inputs is None:
-        return [_assumed(stage) for stage in stages]
+    if inputs is not None:
+        shares = _measured(graph, inputs[:: -(-len(inputs) // MOST_SAMPLES)])
+        return [shares.get(stage.nodes[0].inputs[0], 1) for stage in stages]
+    source, *others = graph.inputs
+    on_noise = {}
+    if graph.precision == "int8" and source.dtype in ("int8", "uint8") and not others and not graph.states:
+        on_noise = _measured(
+            graph, np.random.default_rng(0).integers(256, size=(1, *source.shape)).astype(source.dtype)
+        )
+    return [_assumed(stage, on_noise.get(stage.nodes[0].inputs[0], MAP_SHARE)) for stage in stages]
+
+
+def _measured(graph: Graph, inputs: Array) -> dict[str, float]:
     shares = {}
-    for name, tensor in interpreter.walk(graph, inputs[:: -(-len(inputs) // MOST_SAMPLES)]):
+    for name, tensor in interpreter.walk(graph, inputs):
         live = float(np.mean(tensor != (graph.quants[name].zero_point if name in graph.quants else 0)))
         shares[name] = live + (1 - live) * WORST_CASE_WEIGHT
-    return [shares.get(stage.nodes[0].inputs[0], 1) for stage in stages]
+    return shares
 
 
-def _assumed(stage: Stage) -> float:
+def _assumed(stage: Stage, on_noise: float) -> float:
+    """Noise is unlike real data, but shows which maps the biases keep mostly at zero: it counts for half."""
     if stage.output.size == stage.output.channels:
         return VECTOR_SHARE
-    return INPUT_MAP_SHARE if stage.inputs[0].storage.home == "input" else MAP_SHARE
+    return INPUT_MAP_SHARE if stage.inputs[0].storage.home == "input" else (MAP_SHARE + on_noise) / 2
