@@ -1,10 +1,14 @@
 """Random graphs of every operator. `choose` is a random.Random, so Hypothesis or a seed can drive it."""
 
 import math
+import random
 from dataclasses import dataclass, replace
+from functools import partial
+from unittest import mock
 
 import numpy as np
 
+from mcugen.backend.plan.offers import offers
 from mcugen.ir import ops
 from mcugen.ir.graph import Graph, InputScaling
 from mcugen.ir.numerics import Quant
@@ -387,6 +391,12 @@ def random_graph(choose, precision, edges=0.3):
     return builder.graph(choose.sample(outputs, len(outputs)) if outputs[1:] else None)
 
 
+def _by_lot(choose, job):
+    steps = offers(job)
+    template = choose.choice(sorted({step.template for step in steps}))
+    return [choose.choice([step for step in steps if step.template == template])]
+
+
 @dataclass(frozen=True)
 class Case:
     graph: Graph
@@ -396,16 +406,21 @@ class Case:
     roomy: bool  # with memory to spare, a small graph gets the fast kernels that large ones do
     level: str
     stride: int = 0
+    lottery: int = 0  # a seed that draws each layer's step by lot, so that those which seldom win are tried too
 
     def generate(self):
         limits = {"ram_limit": 40_000, "flash_limit": 200_000} if self.roomy else {}
         options = {"constant_time": self.constant_time, "stride": self.stride}
+        if self.lottery:
+            with mock.patch("mcugen.backend.program.offers", partial(_by_lot, random.Random(self.lottery))):
+                return generate(self.graph, self.cpu, self.optimize, **options)
         return generate(self.graph, self.cpu, self.optimize, **options, **limits)
 
     def __repr__(self):
         graph = self.graph
         layers = "; ".join(f"{node.name}{graph.shapes[node.name]}" for node in graph.nodes)
         mode = f"{self.optimize}{' constant-time' * self.constant_time}{' roomy' * self.roomy}"
+        mode += f" lottery {self.lottery}" * bool(self.lottery)
         mode += f" stride {self.stride}" * bool(self.stride)
         return f"{graph.precision} {self.cpu} {mode} {self.level}: input{graph.input_shape}; {layers}"
 
@@ -419,6 +434,7 @@ def random_case(choose, precision=None, cpu=None, optimize=None, edges=0.3):
         roomy=_sometimes(choose, 0.6),
         level=choose.choice(("-O2", "-Os", *LEVELS)),
         graph=random_graph(choose, precision, edges),
+        lottery=choose.randint(1, 999) * _sometimes(choose, 0.4),
     )
 
 
@@ -434,4 +450,4 @@ def assert_case_exact(case):
         assert_code_exact(code, [chip], Build(case.level), trace=False)
     except AssertionError as error:
         raise AssertionError(f"{case}\n{error}") from None
-    return {layer.kernel.split()[0] for layer in code.plan.layers if layer.macs}
+    return {layer.kernel.split()[0].rstrip(",") for layer in code.plan.layers if layer.macs}

@@ -24,7 +24,7 @@ from mcugen.backend.kernels.chains_tile import (
     stream,
 )
 from mcugen.backend.kernels.filters import Filters
-from mcugen.backend.kernels.pairs import MOST_UNROLLED_COPIES, Patches
+from mcugen.backend.kernels.pairs import MOST_UNROLLED_COPIES, Patches, border_work
 from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import UNSIGNED_OFFSET, Storage
 from mcugen.ir.numerics import Array
@@ -212,6 +212,7 @@ def _gathers(job: Job, filters: Filters, epilogue: Epilogue, patches: Patches | 
     if patches:
         copy = Work(load=1, load_run=1, store=1) + (not patches.unrolls_copies) * Work(alu=2, branch=1)
         per_call += Work(call=1) + LANES * (run * copy + filters.runs * Work(alu=10, branch=2) + Work(alu=20))
+        per_call += LANES * border_work(filters, None, stages=True)
         scratch.append(Storage("patches", filters.source.dtype, LANES * run))
     else:
         per_call = window.area * (per_call + Work(call=1) + LANES * Work(store=1, alu=2 + 10 * (window.area > 1)))

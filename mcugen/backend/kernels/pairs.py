@@ -135,6 +135,15 @@ def _step(job: Job, filters: Filters, epilogue: Epilogue, tile: PairsTile, weigh
     return _with_patches(step, parameters, tile.quads, run)
 
 
+def border_work(filters: Filters, clearing: Work | None, stages: bool) -> Work:
+    """For a patch, on average: where it passes the map it is cleared, and runs that are cut are copied by bytes."""
+    if not any(filters.window.padding):
+        return Work()
+    share = float(np.mean(filters.window.taps_inside(filters.source.shape) < filters.window.area))
+    copying = filters.length * filters.share_on_map * Work(load=1, load_run=1, store=1, alu=1, branch=1)
+    return share * ((clearing or filters.length * Work(store=1)) + 0.6 * stages * filters.borders_cut_runs * copying)
+
+
 def _with_patches(step: Step, parameters: Pairs, quads: int, run: int | None) -> Step:
     """Runs that a border cuts inside a word go by way of `staged` too. A pool's rivals wait in scratch."""
     filters, dtype, pools = parameters.filters, parameters.filters.source.dtype, parameters.filters.pool.area > 1
@@ -151,6 +160,7 @@ def _with_patches(step: Step, parameters: Pairs, quads: int, run: int | None) ->
     )
     copy = Work(load=1, load_run=1, store=1, alu=2 - unrolls_copies, branch=not unrolls_copies)
     per_patch = quads * WIDENING + filters.runs * RUN + (filters.length * copy + RUN) * (not run)
+    per_patch += border_work(filters, quads * Work(store=4, alu=2, branch=1) if run else None, bool(staged))
     work = filters.placements * (filters.groups * per_patch + pools * filters.count * Work(load=2, alu=5, branch=1))
     scratch = [
         ("patches", "int16", 2 * QUAD * quads),
