@@ -96,6 +96,14 @@ def test_sums_and_products_at_the_edge_of_32_bits(monkeypatch, cpu, largest, fac
     assert_exact_at_extremes((8,), [dense], cpu)
 
 
+@pytest.mark.parametrize(("cpu", "size"), [("cortex-m0", (1, 6)), ("cortex-m3", (1, 6)), ("cortex-m3", (6, 1))])
+def test_triples_add_up_a_long_window_in_pieces(monkeypatch, cpu, size):
+    prefer(monkeypatch, "triples", lambda steps: steps[-1:])
+    weight = filters_that_sum_to(3 * ((1 << 20) // 128 - 1), 300).reshape(-1, *size, 50)
+    conv = Conv(weight=weight, window=Window(size, padding=(0, 0, 1, 0)), **numbers(1.3 / 2**17))
+    assert kernels_of(assert_exact_at_extremes((6, 8, 50), [conv], cpu)) == ["triples"]
+
+
 LARGE = {
     "the longest list": ("sparse", (4096,), lambda net: net.dense(9, weights="2-bit", **RELU).dense(4100, **RELU)),
     "past the longest list": ("sparse", (3, 3, 700), lambda net: net.conv(3, padding="same", **RELU)),

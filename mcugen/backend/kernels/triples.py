@@ -1,37 +1,26 @@
-"""Convolutions in which two products give the sums of three pixels.
+"""Convolutions in which two products give the sums of three pixels. See `triples_tile`.
 
-The inputs a, b and c of three pixels are laid out as two words, a + 2^11 b and b + 2^11 c. Each word's products add up
-modulo 2^32, and the two totals hold all three sums, as long as each fits 21 bits. Each of the three lanes is a strip of
-neighbouring results, whose windows share one band of such words.
+Each of the three lanes is a strip of neighbouring results, whose windows share one band of packed inputs.
 """
 
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from mcugen.backend.epilogue import Epilogue
-from mcugen.backend.kernels.filters import Filters, overlapped, tiled
+from mcugen.backend.kernels.filters import Filters
+from mcugen.backend.kernels.triples_tile import LANES, TILE, TriplesTile, stream, sums_fit
 from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
-from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Linear
 from mcugen.targets.cost import Work
-from mcugen.targets.target import Target
 
-LANES, SUM_BITS = 3, 21
 LARGEST_SUM = 1 << 29  # with its bias
-TILE = 4  # filters: a word of weights
 UNROLLS, MOST_UNROLLED = (4, 8, 16), 24  # inputs; more would outgrow a Thumb-1 branch
 STRIPS_IN_A_ROW = (1, 2, 3, 6, 9, 12, 18, 24)
-MOST_BAND_BYTES, MOST_POOL_ROWS = 8192, 8
-INPUT_BYTES = 54  # of code, for one input of a tile
+MOST_BAND_BYTES, MOST_POOL_ROWS, MOST_PIECES = 8192, 8, 8
 
-LOOP = Work(load=1, load_run=1, alu=3, branch=1)
-START, TILE_ENDS = Work(alu=10, store=1), Work(load=5, load_run=3, store=1, alu=6, branch=1, spill=4)
 CALL = Work(call=1, alu=14, load=3, store=6)
-UNPACKING, POOLING = Work(alu=2, spill=0.7), Work(load=1, load_run=0.4, store=1, alu=1.7, spill=0.3)  # of one sum
 PACKING = Work(load=3, load_run=1, store=2, alu=2, spill=0.25)  # of three inputs
 BORDER = Work(alu=14, branch=2, spill=3)  # more, where any of them may be padding
 LANE, BAND_ROW = Work(alu=9, store=3, spill=1), Work(call=0.7, alu=10, load=3, spill=2)
@@ -45,58 +34,6 @@ class PackTriples(Parameters):
     row_size: int | None  # of the map, if the band may pass its borders
     zero: int
     middle: int  # taken off each input, so that the sums fit
-
-
-@dataclass(frozen=True)
-class TriplesTile(Parameters):
-    """Distances are triples of the band."""
-
-    runs: int  # of a window, each unbroken
-    run: int
-    pitch: int  # from one to the next
-    unroll: int
-    pool: tuple[int, int]
-    pool_steps: tuple[int, int]  # down and across
-    count: int  # filters
-    epilogue: Epilogue
-
-    @property
-    def iterations(self) -> int:
-        return self.run // self.unroll if self.run >= 2 * self.unroll else 0
-
-    @property
-    def rest(self) -> int:
-        return self.run - self.iterations * self.unroll
-
-    @property
-    def unrolled(self) -> int:
-        return self.rest + self.unroll * bool(self.iterations)
-
-    @property
-    def stored(self) -> int:
-        return min(TILE, self.count)
-
-    @property
-    def places(self) -> int:
-        return self.pool[0] * self.pool[1]
-
-    @property
-    def row_ends(self) -> list[int]:
-        """The last place in each row of the pool."""
-        return [row * self.pool_steps[0] + (self.pool[1] - 1) * self.pool_steps[1] for row in range(self.pool[0])]
-
-    @property
-    def code_bytes(self) -> int:
-        return 130 + 140 * (self.places > 1) + INPUT_BYTES * self.unrolled + 24 * LANES * self.stored
-
-    def work(self, target: Target) -> Work:
-        """Of one tile, without the epilogue. In Thumb-1 a product overwrites an operand."""
-        each = Work(load=3, load_run=1, alu=self.stored * (1 if target.assembly_guard else 1.75), mac=2 * self.stored)
-        if target.isa == "thumb1":
-            each = Work(load=3, alu=7 * self.stored - 4)
-        loops = self.runs * (self.iterations + (self.runs > 1)) + 2 * (self.places > 1)
-        sums = LANES * self.stored * (UNPACKING + POOLING * (self.places > 1))
-        return self.places * (START + self.runs * self.run * each + loops * LOOP + sums) + TILE_ENDS
 
 
 @dataclass(frozen=True)
@@ -141,38 +78,42 @@ def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
     if not (filters.rescale and filters.on_bytes and filters.groups == 1 and filters.pixels > 1):
         return
-    exact = filters.sums_fit(SUM_BITS, -128, 127) and filters.largest_sum < LARGEST_SUM
     in_reach = filters.rows_are_runs or filters.window.size[0] == 1
     in_reach &= filters.pool.size[0] <= MOST_POOL_ROWS
-    if not (exact and in_reach and (epilogue := filters.epilogue(job)).fits_tile):
+    if not (in_reach and filters.largest_sum < LARGEST_SUM and (pieces := _pieces(filters))):
         return
-    middle = 128 * (filters.source.dtype == "uint8" and not filters.sums_fit(SUM_BITS, 0, 255))
+    if not (epilogue := filters.epilogue(job)).fits_tile:
+        return
+    middle = 128 * (filters.source.dtype == "uint8" and not sums_fit(filters.weight, pieces, 0, 255))
     records = epilogue.records(filters.bias_for(filters.source.zero - middle))
-    weights, width = job.constant("weights", _stream(filters.weight, records)), filters.result.width
+    weights, width = job.constant("weights", stream(filters.weight, records)), filters.result.width
     overlaps = filters.reach.size[1] > filters.reach.stride[1]
     strips = {1, min(2, width), *(-(-width // count) for count in STRIPS_IN_A_ROW)} if overlaps else {1}
     for band in (Band(filters, strip) for strip in sorted(strips)):
         if 8 * band.rows * band.row_size > MOST_BAND_BYTES:
             return
-        tiles = {tile.unrolled: tile for unroll in UNROLLS if (tile := _tile(band, epilogue, unroll))}
+        tiles = {tile.unrolled: tile for unroll in UNROLLS if (tile := _tile(band, epilogue, pieces, unroll))}
         granules = {band.count(rows): rows for rows in (min(LANES, filters.result.rows), 1)}
         for tile, granule in itertools.product(tiles.values(), granules.values()):
             yield _step(job, band, granule, tile, _packing(band, middle), weights, epilogue)
 
 
-def _stream(weight: Array, records: Array) -> Array:
-    """For each tile: a word of weights for each input, then the filters' records."""
-    words = np.ascontiguousarray(tiled(overlapped(weight, TILE), TILE), np.int8).view("<i4")[..., 0]
-    return np.hstack([words, overlapped(records, TILE).reshape(len(words), -1)])
+def _pieces(filters: Filters) -> int | None:
+    """The fewest equal pieces of a window whose sums fit. They are whole runs, or parts of the only one."""
+    most = MOST_PIECES if filters.pool.area == 1 else 1
+    whole = filters.runs if filters.runs > 1 else filters.length
+    counts = (count for count in range(1, most + 1) if whole % count == 0)
+    return next((count for count in counts if sums_fit(filters.weight, count, -128, 127)), None)
 
 
-def _tile(band: Band, epilogue: Epilogue, unroll: int) -> TriplesTile | None:
+def _tile(band: Band, epilogue: Epilogue, pieces: int, unroll: int) -> TriplesTile | None:
     filters, window, pool = band.filters, band.filters.window, band.filters.pool
     pitch = window.dilation[0] * band.row_size if filters.rows_are_runs else window.dilation[1] * filters.depth
     runs, run = filters.runs, filters.length // filters.runs
-    walk = (1, runs * run, 0) if runs == 1 or pitch == run else (runs, run, pitch)
+    runs, run, pitch = (1, runs * run // pieces, 0) if runs == 1 or pitch == run else (runs // pieces, run, pitch)
     steps = window.stride[0] * band.row_size * (pool.size[0] > 1), window.stride[1] * filters.depth * (pool.area > 1)
-    tile = TriplesTile(*walk, unroll, pool.size, steps, filters.count, epilogue.in_tile)
+    places, steps = (pool.size, steps) if pieces == 1 else ((1, pieces), (0, runs * pitch or run))
+    tile = TriplesTile(runs, run, pitch, unroll, places, steps, pieces > 1, filters.count, epilogue.in_tile)
     return tile if tile.unrolled <= MOST_UNROLLED else None
 
 
@@ -204,7 +145,10 @@ def _step(
         Triples(filters, band, pack, multiply, weights, epilogue.table),
         filters.cost(work, tile.code_bytes, weights.values, passes),
         code_bytes=110 + 80 * (filters.result.rows > 1) + 130 * padded,
-        stack=124 + 24 * (filters.result.rows > 1) + 48 * padded + 56 * (tile.places > 1 or target.isa != "thumb2"),
+        stack=116
+        + 24 * (filters.result.rows > 1)
+        + 48 * padded
+        + (52 * (tile.places > 1) if target.isa == "thumb2" else 64),
         scratch=(Storage("band", "int32", 2 * band.rows * band.row_size),),
         reach=filters.reach,
         granule=granule,
