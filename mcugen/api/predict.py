@@ -1,17 +1,21 @@
 """Running a model on new samples."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mcugen.api.inference import Inferred, infer
+from mcugen.api.listen import Recording, listen
 from mcugen.api.load import load_model
 from mcugen.data import DataOptions
 from mcugen.data.fitting import class_names, fit_source
 from mcugen.data.numbered import Data
+from mcugen.data.progress import watched
+from mcugen.data.sources import sound_files
 from mcugen.errors import UsageError
 from mcugen.files import PathLike
 from mcugen.ir.model import Model, Samples
@@ -35,6 +39,7 @@ class Predictions(Predicted):
     sources: tuple[str, ...]  # such as "log.csv, row 12"
     notes: tuple[str, ...]
     further: tuple[Predicted, ...]  # the outputs after the first
+    recordings: tuple[Recording, ...] = ()  # for sound files: what was heard in each, and when
 
     @property
     def by_output(self) -> tuple[Predicted, ...]:
@@ -45,10 +50,23 @@ def predict(model: Model | PathLike, *inputs: Data | ArrayLike, options: DataOpt
     """Run a model on files, folders, or arrays in natural units. Labels in them are not read.
 
     Several inputs come as a dict of x0, x1, …, or of their names. Any state is reset before each of `inputs`.
+    Sound files of any length are heard as a stream, each from a reset.
     """
     if not inputs:
         raise UsageError("there is nothing to predict: give files or arrays")
     model = load_model(model)
+    recordings = [sound_files(given) if isinstance(given, str | os.PathLike) else [] for given in inputs]
+    if all(recordings) and (model.reading.is_sound or all(Path(str(given)).is_file() for given in inputs)):
+        paths, stride = [path for paths in recordings for path in paths], options.stride if options else None
+        parts = [listen(model, path, stride) for path in watched(paths)]
+        origins = tuple(origin for part in parts for origin in part.origins)
+        notes = tuple(f"{part.recording.source} is silent" for part in parts if part.is_silent)
+        found = _predictions(model, [part.results for part in parts], origins, notes)
+        return replace(found, recordings=tuple(part.recording for part in parts))
+    return _of_samples(model, inputs, options)
+
+
+def _of_samples(model: Model, inputs: Sequence[Data | ArrayLike], options: DataOptions | None) -> Predictions:
     sources = (
         given if isinstance(given, str | os.PathLike | Samples | Mapping) else Samples(np.asarray(given))
         for given in inputs
@@ -56,12 +74,17 @@ def predict(model: Model | PathLike, *inputs: Data | ArrayLike, options: DataOpt
     parts = [fit_source(source, model, "all", options, labels="unread", reframe=True) for source in sources]
     runs = [part.samples.x for part in parts]
     results = [infer(model, x) for x in (runs if model.graph.states else [np.concatenate(runs)])]
+    origins = tuple(part.origin(index) for part in parts for index in range(len(part.samples)))
+    return _predictions(model, results, origins, tuple(dict.fromkeys(note for part in parts for note in part.notes)))
+
+
+def _predictions(
+    model: Model, results: list[list[Inferred]], origins: tuple[str, ...], notes: tuple[str, ...]
+) -> Predictions:
     first, *further = (
         _predicted(alone, Inferred(*map(np.concatenate, zip(*found, strict=True))), lone=len(model.heads) == 1)
         for alone, *found in zip(model.by_output(), *results, strict=True)
     )
-    origins = tuple(part.origin(index) for part in parts for index in range(len(part.samples)))
-    notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
     if first.classes and not model.classifies:
         notes += ("the model does not say that it classifies: showing its largest output; --outputs shows all",)
     return Predictions(**vars(first), sources=origins, notes=notes, further=tuple(further))

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from mcugen.api.listen import Recording
 from mcugen.api.load import load_model
 from mcugen.api.predict import Predicted, predict
 from mcugen.cli import common
@@ -24,18 +25,30 @@ from mcugen.text import printable
 def command(
     model: Path, files: tuple[str, ...], show_outputs: bool, data_options: DataOptions, as_json: bool, **edges: Any
 ) -> None:
-    """Run a model on images, tables, .npy or .npz files, or folders of them."""
+    """Run a model on images, sound, tables, .npy or .npz files, or folders of them."""
     result = predict(load_model(model, **edges), *files, options=data_options)
     for note in result.notes:
         common.note(note)
     if as_json:
         common.print_json(result)
         return
+    if result.recordings and result.classes and not show_outputs:
+        click.echo("\n".join(printable(line) for recording in result.recordings for line in _heard(recording)))
+        return
     lines = []
     for index, source in enumerate(result.sources):
         texts = [_text(each, index, show_outputs, named=bool(result.further)) for each in result.by_output]
         lines.append(printable(f"{source}: {'; '.join(texts)}"))
     click.echo("\n".join(lines))
+
+
+def _heard(recording: Recording) -> list[str]:
+    return [
+        f"{recording.source}: {heard.name}"
+        if heard.seconds is None
+        else f"{recording.source}, {heard.seconds:.2f} s: {heard.name} ({heard.confidence}%)"
+        for heard in recording.heard
+    ] or [f"{recording.source}: nothing heard"]
 
 
 def _text(found: Predicted, index: int, show_outputs: bool, *, named: bool) -> str:

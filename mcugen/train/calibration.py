@@ -10,13 +10,15 @@ from mcugen.ir.ops import Affine
 from mcugen.quantize.coverage import covering, extreme_samples
 
 MOST_SAMPLES, FEWEST_SAMPLES, MOST_BYTES = 4000, 32, 2 << 20
+MOST_SOUND_BYTES = 16 << 20  # 500 seconds at 16 kHz: the thresholds for the unknown need that many words
 MOST_VALIDATION = 1000
 HELD_OUT = "held_out_samples"  # in `Model.training`: so many of the first stored samples were never trained on
 
 
 def stored_samples(graph: Graph, data: Dataset) -> tuple[Samples, int]:
     """Samples that cover the training and validation parts, and how many lead that are a fair draw of the latter."""
-    most = int(np.clip(MOST_BYTES // data.train.x[0].nbytes, FEWEST_SAMPLES, MOST_SAMPLES))
+    room = MOST_SOUND_BYTES if data.reading.is_sound else MOST_BYTES
+    most = int(np.clip(room // data.train.x[0].nbytes, FEWEST_SAMPLES, MOST_SAMPLES))
     fair = data.validation.spread(min(MOST_VALIDATION, most // 2))
     parts = [fair, covering(graph, data.train, most - len(fair))]
     if len(fair) < len(data.validation):

@@ -1,5 +1,7 @@
 """Random changes to sound, so that a few clean clips stand for all that a microphone's windows will hold."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mcugen.data import Dataset
@@ -53,11 +55,20 @@ class Mixer:
 
     def trial(self, samples: Samples, random: np.random.Generator) -> Samples:
         """The like of a batch, from other clips."""
-        samples = samples.spread(TRIAL_CLIPS)
-        samples = samples.take(np.arange(TRIAL_CLIPS) % len(samples))
+        samples = _filled(samples)
         assert samples.y is not None
         clips = samples.x.reshape(-1, self.window)
         return Samples(*self._mixed(clips, self._extents(clips), samples.y, random))
+
+    def as_heard(self, data: Dataset, random: np.random.Generator) -> Dataset:
+        """A few of its clips, as a stream would bring them. No validation clip comes twice, as they are scored."""
+
+        def varied(samples: Samples) -> Samples:
+            clips = samples.x.reshape(-1, self.window)
+            windows = [self._varied(*pair, random) for pair in zip(clips, self._extents(clips), strict=True)]
+            return Samples(np.reshape(windows, samples.x.shape), samples.y)
+
+        return replace(data, train=varied(_filled(data.train)), validation=varied(data.validation.spread(TRIAL_CLIPS)))
 
     def _mixed(
         self, clips: Array, extents: list[range], labels: Array, random: np.random.Generator
@@ -102,6 +113,11 @@ class Mixer:
         places = self._steps[speed] + middle
         before, after = sound.take(places, mode="wrap"), sound.take(places + 1, mode="wrap")
         return np.asarray(before + (after - before) * self._fractions[speed])
+
+
+def _filled(samples: Samples) -> Samples:
+    samples = samples.spread(TRIAL_CLIPS)
+    return samples.take(np.arange(TRIAL_CLIPS) % len(samples))
 
 
 def _fragment(sound: Array, random: np.random.Generator) -> Array:

@@ -12,7 +12,7 @@ MADE_UP = 96  # recordings, each two windows long
 OWN_SHARE = 0.5  # of the noise that is drawn, if the user has some
 KNOTS = 8  # of a made-up spectrum, from the lowest frequency to the highest
 LOWEST_HZ, MAINS_HZ = 30, (50, 60)
-LEVELS = 0.2, 20_000  # root mean squares, from under the last bit to clipping
+LEVELS = 0.2, 50_000  # root mean squares, from under the last bit to clipping
 SILENT_SHARE, GATED_SHARE = 0.06, 0.3  # of the background windows
 
 
@@ -34,7 +34,8 @@ class Noise:
         """A window of silence, or of noise at any level, which may start or stop within it."""
         if random.random() < SILENT_SHARE:
             return np.zeros(self.window, np.float32)
-        sound = self.draw(random) * log_uniform(*LEVELS, random)
+        level = max(log_uniform(*LEVELS, random) for _ in range(2))  # loud noise is the harder to tell from a word
+        sound = self.draw(random) * level
         if random.random() < GATED_SHARE:
             length = round(self.window * log_uniform(0.005, 1, random))
             start = random.integers(-length // 2, self.window - length // 2)

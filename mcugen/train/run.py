@@ -60,7 +60,9 @@ class Run:
         self.model: Model | None = None  # the best epoch's graph, and the last epoch's checkpoint
         self._best_loss = math.inf
         graph = self.trainer.graph()  # the weights will change, so until the end only the inputs' extremes are sought
-        self._samples, fair = stored_samples(graph.ending_with(graph.nodes[:1]), data)
+        mixer = self.trainer.mixer
+        self._typical = mixer.as_heard(data, np.random.default_rng([seed, 0, 3])) if mixer else data
+        self._samples, fair = stored_samples(graph.ending_with(graph.nodes[:1]), self._typical)
         self._record = Record(
             architecture=architecture.name,
             seed=seed,
@@ -135,7 +137,7 @@ class Run:
         scores = _scores(self.model, self.data.test) if self.data.test else None
         outcome = {"stopped": "interrupted" if interrupted else ending, "test": scores}
         training = self.model.training | outcome | {HELD_OUT: self._record.held_out_samples}
-        return replace(self.model, calibration=stored_samples(self.model.graph, self.data)[0], training=training)
+        return replace(self.model, calibration=stored_samples(self.model.graph, self._typical)[0], training=training)
 
 
 def _weight_bits(graph: Graph) -> list[int | None]:

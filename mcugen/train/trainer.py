@@ -28,6 +28,7 @@ from mcugen.train.teacher import Teacher
 
 Figures = dict[str, float]
 CAST_ELEMENTS = 2048  # NumPy's buffer for casts; the default overflows a first-level cache
+LEAST_CLIPS = 1024  # in an epoch of sound: a few come several times, each time changed in another way
 DIVERGED = 25  # an epoch's loss of this many times the untrained network's, or of this much, is a divergence
 
 
@@ -69,7 +70,7 @@ class Trainer:
     def run_epoch(self, epoch: int, on_batch: Callable[[float], None]) -> Figures:
         """Train for an epoch (from 0). Its draws depend on the seed and the epoch alone, so a run can resume."""
         recipe, random, count = self.recipe, np.random.default_rng([self.seed, epoch + 1]), len(self.data.train)
-        count = max(count, recipe.batch_size) if self.mixer else count  # a few clips fill a batch, each in several ways
+        count = max(count, LEAST_CLIPS) if self.mixer else count
         order = random.permutation(count) % len(self.data.train)
         # Batches are evened out: a last one of a few samples would jolt the weights and the batch norms.
         batches = np.array_split(order, math.ceil(count / recipe.batch_size))
