@@ -44,7 +44,7 @@ def margins(code, place="emulator", chip=None):
 def random_margins(choose, cpu):
     """Of a random graph, with or without class names. Portable code goes to a random CPU, and AVR code to a chip."""
     case = random_case(choose, choose.choice(["int8", "int8", "int16", "float32"]), cpu)
-    outputs = case.graph.size(case.graph.output)
+    outputs = case.graph.size(case.graph.outputs[0].tensor)
     classes = tuple("c" * choose.randint(1, 20) + str(index) for index in range(outputs)) if 1 < outputs < 30 else ()
     place = cpu if CPUS[cpu].is_tuned else choose.choice([name for name in CPUS if CPUS[name].is_tuned])
     chip = choose.choice(list(avr.CHIPS)) if CPUS[place].isa == "avr" else None

@@ -135,7 +135,7 @@ def test_tiny_layers_with_one_rescale(monkeypatch, cpu, end):
     assert code.plan.skips == bool(end)
 
 
-@pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m3", "rv32imc"])
+@pytest.mark.parametrize("cpu", ["cortex-m0", "cortex-m3", "cortex-m4", "rv32imc"])
 def test_a_flattened_map_is_never_kept_whole(cpu):
     graph = Builder((40, 21, 1), seed=2).conv(7, **RELU).dense(5, **EXTREME).graph()
     code = assert_exact(graph, cpu, "memory")

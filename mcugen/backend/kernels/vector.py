@@ -18,6 +18,7 @@ from mcugen.ir.ops import Linear
 from mcugen.targets.cost import Cost, Work
 
 MOST_FILTERS = 8  # in a tile
+MOST_COUNT = 16000  # filters and inputs: the assembly's constants have 16 bits
 UNROLLS = (1, 2, 3, 4, 6, 8)  # steps
 LARGEST_SUM, LARGEST_PACKED_SUM = 1 << 29, 1 << 23
 LOOP, TILE = Work(alu=3, branch=1), Work(load=3, load_run=2, store=1, alu=4, branch=1)
@@ -33,59 +34,68 @@ class Vector(Parameters):
 
 def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
-    source = filters.source
     if not (job.target.assembly_guard and filters.rescale and filters.on_bytes and filters.reads_whole_input):
         return
     if filters.largest_sum >= LARGEST_SUM or not (epilogue := filters.epilogue(job)).fits_tile:
         return
-    records = epilogue.records(filters.bias_for(source.zero))
+    records = epilogue.records(filters.bias_for(filters.source.zero))
     shared = bool(np.all(records[:, 1:] == records[0, 1:]))
-    may_skip = source.zero == source.centered_range[0] == 0 and not job.options.constant_time
-    for form, size in _forms(job, filters):
-        plain = form(size, filters.count, filters.length, 1, source.dtype, False, shared, epilogue.in_tile)
+    for plain in forms(job, filters, filters.length, filters.largest_sum):
+        plain = replace(plain, shared=shared, epilogue=epilogue.in_tile)
         weights = job.constant("weights", plain.stream(filters.weight, records))
-        for unroll, skips in itertools.product(UNROLLS, {False, may_skip and size > 1 and form is not PairedTile}):
-            tile = replace(plain, unroll=unroll, skips=skips)
-            if unroll == plain.steps or (tile.iterations and (tile.rest <= 1 or unroll.bit_count() == 1)):
-                yield _step(job, filters, epilogue, tile, weights)
+        yield from (_step(job, epilogue, tile, weights) for tile in variants(job, plain))
 
 
-def _forms(job: Job, filters: Filters) -> Iterator[tuple[type[VectorTile], int]]:
-    """With the filters in a tile: a whole number of words of weights, or an even share of the layer's."""
+def forms(job: Job, filters: Filters, inputs: int, largest_sum: int) -> Iterator[VectorTile]:
+    """Tiles of a whole number of words of weights, or of an even share of the layer's filters."""
     count, share = filters.count, -(-filters.count // -(-filters.count // MOST_FILTERS))
-    yield from ((VectorTile, size) for size in sorted({share, min(count, QUAD), min(count, MOST_FILTERS)}))
-    if filters.largest_sum >= LARGEST_PACKED_SUM or job.target.isa != "thumb2":
-        return
-    if not job.target.has("dsp"):
-        yield from ((FoursTile, size) for size in (QUAD, MOST_FILTERS) if size < count + 3)
-    elif filters.length >= QUAD and filters.weight.min() > -128:
-        yield from ((PairedTile, size) for size in sorted({2, QUAD, share + share % 2}) if size < count + 2)
+    found = [(VectorTile, size) for size in sorted({share, min(count, QUAD), min(count, MOST_FILTERS)})]
+    packs = largest_sum < LARGEST_PACKED_SUM and job.target.isa == "thumb2"
+    if packs and not job.target.has("dsp"):
+        found += [(FoursTile, size) for size in (QUAD, MOST_FILTERS) if size < count + 3]
+    elif packs and inputs >= QUAD and filters.weight.min() > -128:
+        found += [(PairedTile, size) for size in sorted({2, QUAD, share + share % 2}) if size < count + 2]
+    return (form(size, count, inputs, filters.source.dtype) for form, size in found if max(count, inputs) <= MOST_COUNT)
 
 
-def _step(job: Job, filters: Filters, epilogue: Epilogue, tile: VectorTile, weights: Storage) -> Step:
-    target, tiles, live = job.target, -(-tile.count // tile.filters), job.live if tile.skips else 1
-    narrow, products = target.isa == "thumb1", tile.products(target)
+def variants(job: Job, plain: VectorTile) -> Iterator[VectorTile]:
+    """The ways to unroll it, with and without skipping zeros."""
+    source = job.stage.inputs[0]
+    may_skip = source.zero == source.centered_range[0] == 0 and not job.options.constant_time
+    for unroll, skips in itertools.product(UNROLLS, {False, may_skip and plain.filters > 1 and plain.step_inputs == 1}):
+        tile = replace(plain, unroll=unroll, skips=skips)
+        if unroll == plain.steps or (tile.iterations and (tile.rest <= 1 or unroll.bit_count() == 1)):
+            yield tile
+
+
+def routine_of(job: Job, tile: VectorTile) -> tuple[Routine, Work]:
+    """With the work of one call, up to the sums."""
+    narrow, products, live = job.target.isa == "thumb1", tile.products(job.target), job.live if tile.skips else 1
     test = Work(alu=narrow + live, branch=1 - live) * tile.skips
     reading = Work(load=1, load_run=1, alu=narrow and tile.dtype == "int8") + test
     loop = LOOP + Work(load=2 * (tile.form == "paired"))
-    per_tile = tile.steps * (reading + live * products) + tile.iterations * loop + tile.unpacking + TILE * (tiles > 1)
-    per_result = Work(load=1 - 2 * tile.shared, load_run=not tile.shared, spill=3.5)
-    work = tiles * (per_tile + tile.stored * per_result) + epilogue.tile_work(target, tiles * tile.stored, tile.count)
-    work += Work(branch=3, alu=6 + 2 * tile.sums, spill=6)
-
-    steps = tile.rest + tile.unroll * bool(tile.iterations)
-    code = steps * (products + reading) + tile.unpacking
-    code_bytes = round(1.7 * code.instructions + 130 if narrow else 3.7 * code.instructions + 60 + 20 * tile.stored)
+    per_tile = tile.steps * (reading + live * products) + tile.iterations * loop + tile.unpacking
+    per_tile += TILE * (tile.tiles > 1) + tile.stored * Work(spill=3.5)
+    code = (tile.rest + tile.unroll * bool(tile.iterations)) * (products + reading) + tile.unpacking
+    code_bytes = 1.7 * code.instructions + 130 if narrow else 3.7 * code.instructions + 60 + 20 * tile.stored
     helpers: tuple[Helper | Routine, ...] = ("assembly", *[SKIPPING] * tile.skips)
-    multiply = Routine("multiply_vector", tile, code_bytes, helpers, f"multiply_{tile.filters}x1_k{tile.inputs}")
+    routine = Routine("multiply_vector", tile, round(code_bytes), helpers, f"multiply_{tile.filters}x1_k{tile.inputs}")
+    return routine, tile.tiles * per_tile + Work(branch=3, alu=6 + 2 * tile.sums, spill=6)
+
+
+def _step(job: Job, epilogue: Epilogue, tile: VectorTile, weights: Storage) -> Step:
+    (multiply, work), sums = routine_of(job, tile), tile.tiles * tile.stored
+    work += sums * Work(load=1 - 2 * tile.shared, load_run=not tile.shared)
+    work += epilogue.tile_work(job.target, sums, tile.count)
+    read = weights.bytes * (job.live if tile.skips else 1)
     return Step(
         job,
         "vector",
-        f"vector {tile.filters}" + f", {tile.form}" * (tile.form != "single") + ", skipping" * tile.skips,
+        f"vector {tile.description}",
         Vector(multiply, epilogue.table, weights),
-        Cost(work, code_bytes, live * weights.bytes, load_bytes=min(tile.stride, QUAD)),
+        Cost(work, multiply.code_bytes, read, load_bytes=min(tile.stride, QUAD)),
         code_bytes=12 + 30 * bool(epilogue.table),
-        stack=104 if narrow else 64,
+        stack=104 if job.target.isa == "thumb1" else 64,
         skips=tile.skips,
     )
 

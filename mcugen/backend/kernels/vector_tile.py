@@ -21,14 +21,22 @@ class VectorTile(Parameters):
     filters: int  # in a tile
     count: int  # in the layer
     inputs: int
-    unroll: int  # steps
     dtype: str  # of the inputs
-    skips: bool  # over inputs of 0
-    shared: bool  # whether all filters have one rescale
-    epilogue: Epilogue
+    unroll: int = 1  # steps
+    skips: bool = False  # over inputs of 0
+    shared: bool = False  # whether all filters have one rescale
+    epilogue: Epilogue | None = None  # None: it has only weights, and adds to sums in RAM
 
     form = "single"
     step_inputs = 1
+
+    @property
+    def description(self) -> str:
+        return f"{self.filters}" + f", {self.form}" * (self.form != "single") + ", skipping" * self.skips
+
+    @property
+    def tiles(self) -> int:
+        return -(-self.count // self.filters)
 
     @property
     def stored(self) -> int:
