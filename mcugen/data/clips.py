@@ -1,5 +1,6 @@
 """Sound files as windows of one length: a short clip lies in the middle of one, and a long one is cut at its pauses."""
 
+import itertools
 import math
 import re
 from collections import Counter
@@ -39,19 +40,19 @@ def read_clips(files: Mapping[Path, str | None], request: Request) -> Pool:
         raise McugenError(f"{silent[0]} is silent{others}: remove it, or record it again")
     window = math.prod(request.shape) if request.shape else request.window or _window(recordings, rate)
     limits.check("a window of sound", window, limits.TENSOR_ELEMENTS, "samples")
-    if request.in_a_row:
-        starts = [range(0, max(len(sound) - window, 0) + 1, request.reading.stride or window) for sound in recordings]
-    else:
-        starts = [_starts(sound, window, rate) for sound in recordings]
-    places = [(file, start) for file, found in enumerate(starts) for start in found]
+    stride = request.reading.stride or window
+    pieces = [
+        _calls(sound, window, stride) if request.in_a_row else _pieces(sound, window, rate) for sound in recordings
+    ]
+    places = [(file, piece) for file, found in enumerate(pieces) for piece in found]
     limits.check("the set of windows of sound", 2 * len(places) * window, limits.DATA_BYTES, "bytes")
     x = np.empty((len(places), 1, window, 1), np.int16)
-    for row, (file, start) in zip(x, places, strict=True):
-        row[0, :, 0] = centred(recordings[file][start : start + window], window)
+    for row, (file, piece) in zip(x, places, strict=True):
+        row[0, :, 0] = centred(recordings[file][piece.start : piece.stop], window)
 
     def origin(index: int) -> str:
-        file, start = places[index]
-        return f"{paths[file]}" + f", from {start / rate:.2f} s" * (len(starts[file]) > 1)
+        file, piece = places[index]
+        return f"{paths[file]}" + f", from {piece.start / rate:.2f} s" * (len(pieces[file]) > 1)
 
     owners = np.array([file for file, _ in places])
     y, names = _classes(files, request)
@@ -101,30 +102,43 @@ def _read_all(paths: Sequence[Path], rate: float, seconds: float) -> list[Array]
     return [read_sound(path, rate) for path in watched(paths)]
 
 
+def _words(sound: Array, rate: float, longest: float) -> list[range]:
+    """Sounds that together are no longer than this are one phrase."""
+    found = sounds(sound, rate)
+    whole = range(found[0].start, found[-1].stop)
+    return [whole] if len(whole) <= longest else found
+
+
 def _window(recordings: Sequence[Array], rate: float) -> int:
     """Whole tenths of a second that hold nine words in ten. Of a longer sound, any part will do."""
     least, most = WINDOW_SECONDS
     lengths = [
-        len(found) / rate
+        len(word) / rate
         for sound in recordings
-        for found in (sounds(sound, rate) if len(sound) > least * rate else [sound])
+        for word in (_words(sound, rate, most * rate) if len(sound) > least * rate else [range(len(sound))])
     ]
     usual = np.percentile([length for length in lengths if length <= most] or [least], 90)
     return round(max(math.ceil(usual * 10) / 10, least) * rate)
 
 
-def _starts(sound: Array, window: int, rate: float) -> Sequence[int]:
-    """A window round each word, or as many as fit into a longer sound."""
+def _calls(sound: Array, window: int, stride: int) -> list[range]:
+    return [range(start, start + window) for start in range(0, max(len(sound) - window, 0) + 1, stride)]
+
+
+def _pieces(sound: Array, window: int, rate: float) -> list[range]:
+    """Up to a window round each word, or as many as fit into a longer sound. No two share a sample."""
     if len(sound) <= window:
-        return [0]
-    starts = []
-    for found in sounds(sound, rate):
-        count = max(len(found) // window, 1)
-        first = found.start + (len(found) - count * window) // 2
-        if window < len(found) < 2 * window:
-            first = found.start + _loudest(sound[found.start : found.stop], window)
-        starts += range(first, first + count * window, window)
-    return list(dict.fromkeys(np.clip(starts, 0, len(sound) - window).tolist()))
+        return [range(len(sound))]
+    words, pieces = _words(sound, rate, window), list[range]()
+    borders = [0, *((before.stop + after.start) // 2 for before, after in itertools.pairwise(words)), len(sound)]
+    for word, (low, high) in zip(words, itertools.pairwise(borders), strict=True):
+        count = max(len(word) // window, 1)
+        first = word.start + (len(word) - count * window) // 2
+        if window < len(word) < 2 * window:
+            first = word.start + _loudest(sound[word.start : word.stop], window)
+        first = max(min(first, high - count * window), low)
+        pieces += [range(start, min(start + window, high)) for start in range(first, first + count * window, window)]
+    return pieces
 
 
 def _loudest(sound: Array, window: int) -> int:

@@ -1,6 +1,7 @@
 """WAV and FLAC files as one channel of 16-bit samples, at any rate."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,15 +26,15 @@ _SHORTFALL = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)  # i
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     soundfile = require("soundfile", "sound")
-    with path.open("rb") as stream:
-        if not path.stat().st_size:
+    with path.open("rb") as stream:  # whose error says why, if it cannot be opened
+        if not stream.read(1):
             raise McugenError(f"{path} is empty")
-        try:
-            with soundfile.SoundFile(stream.fileno(), closefd=False) as file:
-                _check(path, file)
-                yield file
-        except soundfile.SoundFileError as error:
-            raise McugenError(f"{path} is damaged, or is not a WAV or FLAC file") from error
+    try:
+        with soundfile.SoundFile(str(path) if os.name == "nt" else bytes(path)) as file:
+            _check(path, file)
+            yield file
+    except soundfile.SoundFileError as error:
+        raise McugenError(f"{path} is damaged, or is not a WAV or FLAC file") from error
 
 
 def _check(path: Path, file: Any) -> None:

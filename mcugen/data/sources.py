@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -19,11 +20,8 @@ from mcugen.files import PathLike
 SAMPLE = "mnist-sample"
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
 TEXT_SUFFIXES = TABLE_SUFFIXES | {".txt", ".dat", ".data", ".log"}
-_FIRST_CHOICES = (
-    (clips.read_clips, sound.SUFFIXES),
-    (images.read_images, images.SUFFIXES),
-    (read_tables, TABLE_SUFFIXES),
-)
+_SOUND = clips.read_clips, sound.SUFFIXES
+_FIRST_CHOICES = (images.read_images, images.SUFFIXES), (read_tables, TABLE_SUFFIXES)
 _LAST_CHOICES = (read_tables, TEXT_SUFFIXES), (read_tables, {".json"})  # beside other files, these are notes
 _PROSE = re.compile(r"(?i)(read_?me|licen[cs]e|notes?)\b.*\.(txt|json)$")
 _PARTS = {
@@ -156,13 +154,15 @@ def _files(folder: Path) -> dict[Path, str | None]:
 def _read_folder(folder: Path, request: Request, only: set[Path] | None = None) -> Pool:
     """Sound, images or tables: those in subfolders, which name their classes, or else those at the top."""
     every = {path: name for path, name in _files(folder).items() if only is None or path in only}
-    if any(path.suffix.lower() in sound.SUFFIXES for path in every):
+    counts = Counter(path.suffix.lower() for path in every)
+    sounds, *rivals = (sum(counts[suffix] for suffix in wanted) for _, wanted in (_SOUND, *_FIRST_CHOICES))
+    if is_sound := sounds >= max(*rivals, 1):  # a stray file of another kind decides nothing
         every = {path: name for path, name in every.items() if not clips.NOISE_FOLDER.fullmatch(name or "")}
     nested = {path: name for path, name in every.items() if name}
     suffixes = {path: "" if _PROSE.match(path.name) else path.suffix.lower() for path in every}
     choices = (
         (reader, files)
-        for kinds in (_FIRST_CHOICES, _LAST_CHOICES)
+        for kinds in ([_SOUND] * is_sound, _FIRST_CHOICES, _LAST_CHOICES)
         for among in (nested, every)
         for reader, wanted in kinds
         if (files := {path: name for path, name in among.items() if suffixes[path] in wanted})

@@ -84,6 +84,31 @@ def test_a_long_recording_gives_a_window_for_each_word_and_stays_in_one_part(tmp
     assert sum(map(len, found)) == 56 and sum(len(set(part)) for part in found) == 14
 
 
+def test_words_in_quick_succession_share_no_window(tmp_path):
+    for label, hertz in ("low", 300), ("high", 1500):
+        save(tmp_path / label / "all.wav", np.concatenate([np.pad(tone(hertz + 50 * at), 1400) for at in range(20)]))
+    x = np.concatenate([part.x for part in parts(load_data(tmp_path))]).astype(float)
+    np.testing.assert_allclose(np.square(x).sum(axis=(1, 2, 3)), [np.square(tone(300) * 32768).sum()] * 40, rtol=0.01)
+
+
+def test_a_phrase_with_a_pause_is_one_sample(tmp_path):
+    for label, hertz in ("low", 300), ("high", 900):
+        for take in range(4):
+            save(tmp_path / label / f"{take}.wav", np.pad(np.tile(np.pad(tone(hertz + take), 2000), 2), RATE))
+    assert sum(map(len, parts(load_data(tmp_path)))) == 8
+
+
+def test_a_stray_file_of_another_kind_is_passed_over(tmp_path):
+    (clips(tmp_path / "sound") / "low" / "notes.csv").write_text("1,2\n")
+    assert load_data(tmp_path / "sound").reading.is_sound
+    for label in range(2):
+        save(tmp_path / "tables" / str(label) / "comment.wav", tone(300))
+        for take in range(3):
+            rows = np.random.default_rng([label, take]).normal(size=(20, 2))
+            np.savetxt(tmp_path / "tables" / str(label) / f"{take}.csv", rows, "%.3f", ",")
+    assert load_data(tmp_path / "tables").input_shape == (2,)
+
+
 def test_a_steady_sound_is_cut_into_whole_windows(tmp_path):
     for seed, label in enumerate("ab"):
         save(tmp_path / label / "all.wav", np.random.default_rng(seed).normal(0, 0.1, 12 * RATE + 100))
