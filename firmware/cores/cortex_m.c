@@ -20,11 +20,19 @@ static void count_wrap(void)
     wraps++;
 }
 
-/* The other faults are off at reset, so they arrive as a HardFault. */
+/* A micro:bit's drive tells an image for a v1 from one for a v2 by whether these three vectors are zero. */
+#if __ARM_ARCH >= 7
+#define MEMORY_BUS_AND_USAGE_FAULTS {harness_fault, harness_fault, harness_fault}
+#else
+#define MEMORY_BUS_AND_USAGE_FAULTS {0}
+#endif
+
 static const struct {
     void *stack;
-    void (*reset)(void), (*nmi)(void), (*hard_fault)(void), (*unused[11])(void), (*systick)(void);
-} vectors __attribute__((section(".start"), used)) = {stack_top, reset, harness_fault, harness_fault, {0}, count_wrap};
+    void (*reset)(void), (*nmi)(void), (*hard_fault)(void), (*faults[3])(void), (*unused[8])(void), (*systick)(void);
+} vectors __attribute__((section(".start"), used)) = {
+    stack_top, reset, harness_fault, harness_fault, MEMORY_BUS_AND_USAGE_FAULTS, {0}, count_wrap,
+};
 
 void reset(void)
 {

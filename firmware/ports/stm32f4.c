@@ -27,12 +27,13 @@
 #define GPIOA_PUPDR REGISTER(0x4002000c)
 #define GPIOA_AFRL REGISTER(0x40020020)
 #define GPIOA_AFRH REGISTER(0x40020024)
+#define DBG_DBGMCU_IDCODE REGISTER(0xe0042000)
 #define USART1_BASE 0x40011000
 
 #include "stm32.h"
 
 #define INTERNAL_HZ 16000000
-#define PLL_INPUT_HZ 2000000
+#define PLL_INPUT_HZ 1000000 /* the F401 multiplies by at least 192 */
 #define PLL_DIVIDER (CLOCK_HZ <= 108000000 ? 4 : 2) /* keeps the VCO within 192 to 432 MHz */
 #define VCO_HZ (CLOCK_HZ * PLL_DIVIDER)
 #define WAIT_STATES ((CLOCK_HZ - 1) / 30000000)
@@ -44,6 +45,13 @@ enum { BUS_DIVIDER = 4, DIVIDE_BY_4 = 5 }; /* APB1 takes at most 42 MHz */
 enum { HIGHEST_VOLTAGE = 3 };              /* the F407 has only the lower bit */
 enum { PIN_ALTERNATE = 2, PULL_UP = 1, FUNCTION_USART = 7 };
 
+/* All but revision A of the F405 and F407, some of which give an F2's device ID. */
+static int can_prefetch(void)
+{
+    const uint32_t device = DBG_DBGMCU_IDCODE & 0xfff, revision = DBG_DBGMCU_IDCODE >> 16;
+    return device != 0x411 && !(device == 0x413 && revision == 0x1000);
+}
+
 static uint32_t start_clock(void)
 {
     RCC_APB1ENR |= RCC_APB1ENR_PWREN;
@@ -54,7 +62,7 @@ static uint32_t start_clock(void)
     if (CLOCK_HZ > 84000000)
         PWR_CR |= PWR_CR_VOS(HIGHEST_VOLTAGE);
     const uint32_t access = FLASH_ACR_DCEN | FLASH_ACR_ICEN | FLASH_ACR_LATENCY(WAIT_STATES);
-    FLASH_ACR = access | FLASH_ACR_PRFTEN; /* not waited for: revision A of the F407 has no prefetch */
+    FLASH_ACR = access | (can_prefetch() ? FLASH_ACR_PRFTEN : 0);
     return port_wait(&FLASH_ACR, access, access) && switch_to_pll() ? CLOCK_HZ : INTERNAL_HZ;
 }
 

@@ -1,5 +1,6 @@
 """From an export to a running, tested board."""
 
+import os
 import statistics
 import tempfile
 from collections.abc import Callable
@@ -75,7 +76,7 @@ def flash_export(
         if not emulate:
             real = _RealBoard(board, port, probe, None if drive is None else Path(drive))
             return real.rehearse(built) if dry_run else real.flash(export, firmware, built, on_step)
-        built = _with_command(built, command_line(emulator_command(board, firmware)))
+        built = _with_commands(built, [emulator_command(board, firmware)])
         if dry_run:
             return built
         on_step(f"testing it in {emulator_of(board).program}")
@@ -98,8 +99,8 @@ def _built(export: Export, board: Board, firmware: Firmware, emulate: bool) -> F
     )
 
 
-def _with_command(result: Flashed, command: str) -> Flashed:
-    return replace(result, commands=(*result.commands, command))
+def _with_commands(result: Flashed, commands: list[tuple[str, ...]]) -> Flashed:
+    return replace(result, commands=(*result.commands, *map(command_line, commands)))
 
 
 @dataclass(frozen=True)
@@ -111,16 +112,16 @@ class _RealBoard:
     probe: str | None
     drive: Path | None
 
-    def _command(self, port: str | None) -> tuple[str, ...]:
+    def _commands(self, port: str | None) -> list[tuple[str, ...]]:
         if not self.drive:
-            return programmer.program_command(self.board, port, self.probe)
+            return programmer.program_commands(self.board, port, self.probe)
         programmer.check_drive(self.board, self.drive)
-        return ("cp", HEX, str(self.drive))
+        return [("copy" if os.name == "nt" else "cp", HEX, str(self.drive))]
 
     def rehearse(self, built: Flashed) -> Flashed:
         if not self.board.programmer:
             return built
-        return _with_command(replace(built, port=self.port), command_line(self._command(self.port or "PORT")))
+        return _with_commands(replace(built, port=self.port), self._commands(self.port or "PORT"))
 
     def _choose_port(self, on_step: Callable[[str], None]) -> str | None:
         """Every choice is made before anything is overwritten."""
@@ -135,13 +136,14 @@ class _RealBoard:
 
     def flash(self, export: Export, firmware: Firmware, built: Flashed, on_step: Callable[[str], None]) -> Flashed:
         port = self._choose_port(on_step)
-        command = self._command(port)
-        on_step(f"programming it with {command[0]}" if not self.drive else f"copying it to {self.drive}")
+        commands = self._commands(port)
+        on_step(f"programming it with {commands[-1][0]}" if not self.drive else f"copying it to {self.drive}")
         if self.drive:
-            programmer.copy_to_drive(firmware, self.drive)
+            programmer.copy_to_drive(self.board, firmware, self.drive)
         else:
-            programmer.program(self.board, command, firmware)
-        programmed = replace(_with_command(built, command_line(command)), verdict="programmed, not verified", port=port)
+            for command in commands:
+                programmer.program(self.board, command, firmware)
+        programmed = replace(_with_commands(built, commands), verdict="programmed, not verified", port=port)
         if not port:
             return programmed
         on_step(f"testing it on {port}")

@@ -52,6 +52,7 @@ class Programmer(TomlTable, frozen=True, kw_only=True):
     """A command that runs beside firmware.hex, .bin and .elf. It may use {chip}, {port}, {probe} and {folder}."""
 
     command: Annotated[tuple[Text, ...], Meta(min_length=1)]
+    erase: tuple[Text, ...] = ()  # a command that runs first
     probe: tuple[Text, ...] = ()  # the arguments that {probe} stands for when --probe gives an {id}
     usb_ids: tuple[UsbId, ...] = ()  # of the probes that the command might pick
     drive_file: Word | None = None  # a file that marks the board's USB drive, if copying the .hex programs it
@@ -89,6 +90,10 @@ class Board(TomlTable, frozen=True, kw_only=True):
         """The file's stem; with its suffix where a user's file could be taken for a built-in board."""
         built_in = built_in_file(self.file.stem)
         return self.file.name if built_in != self.file and built_in.is_file() else self.file.stem
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
 
     @property
     def target(self) -> Target:

@@ -77,6 +77,8 @@ def _read_table(path: Path) -> dict[str, Any]:
         merged.pop("flash", None)
     elif "flash" in table:
         merged["flash"] = {key: value for key, value in merged.get("flash", {}).items() if key not in ("name", "mhz")}
+    if "command" in _as_table(table.get("programmer")):
+        merged.get("programmer", {}).pop("erase", None)
     return overlaid(merged, table)
 
 

@@ -42,8 +42,8 @@ def svd_registers(name):
     [
         ("STM32F103xx.svd", ["stm32f1.c", "stm32.h"], None),
         ("STM32F429x.svd", ["stm32f4.c", "stm32.h"], None),
-        ("nrf51.svd", ["nrf5.c"], "NVMC_ICACHECNF"),
-        ("nrf52833.svd", ["nrf5.c"], None),
+        ("nrf51.svd", ["nrf5.c"], "NVMC_ICACHECNF|.*APPROTECT"),
+        ("nrf52833.svd", ["nrf5.c"], "APPROTECT_DISABLE"),  # newer than this file
     ],
 )
 def test_addresses_and_bits_are_those_of_the_svd_file(svd, files, absent):
@@ -54,7 +54,8 @@ def test_addresses_and_bits_are_those_of_the_svd_file(svd, files, absent):
     addresses = re.findall(r"#define (\w+) REGISTER\((USART_BASE \+ )?(0x\w+)\)", source)
     assert len(addresses) >= 12
     for name, relative, address in addresses:
-        assert name == absent or registers[name][0] == int(address, 0) + (0x40004400 if relative else 0), name
+        if not (absent and re.match(absent, name)):
+            assert registers[name][0] == int(address, 0) + (0x40004400 if relative else 0), name
     for register, field, bit in re.findall(r"#define (\w+)_([A-Z\d]+)(?:\(\w+\))? \((?:1u|\(\w+\)) << (\d+)\)", source):
         bits = registers[register][1]
         assert bits.get(field, bits.get(f"{field}0")) == int(bit), (register, field)
@@ -115,6 +116,7 @@ class Stm32f4(Stm32):
         setup = self.registers[0x40023804]
         vco = 16_000_000 // field(setup, 0, 6) * field(setup, 6, 9)
         assert not field(setup, 22, 1) and 192e6 <= vco <= 432e6 and vco / field(setup, 24, 4) <= 48e6
+        assert 192 <= field(setup, 6, 9) <= 432  # the F401's range
         assert (self.registers[0x40020000], self.registers[0x40020020]) == (0xA0, 0x7700)  # PA2 and PA3
         return vco // (2 * field(setup, 16, 2) + 2)
 
@@ -171,8 +173,8 @@ def boot(chip, image):
         if chip.text.endswith(b"\n"):
             cpu.emu_stop()
 
-    for base in (0x40000000, 0x50000000, 0xE0000000) if is_arm else (0x02000000, 0x10000000):
-        cpu.mmio_map(base, 0x30000, lambda _, offset, size, base: int(chip.read(base + offset)), base, write, base)
+    for base in (0x10000000, 0x40000000, 0x50000000, 0xE0000000) if is_arm else (0x02000000, 0x10000000):
+        cpu.mmio_map(base, 0x50000, lambda _, offset, size, base: int(chip.read(base + offset)), base, write, base)
     cpu.emu_start(start, 0xFFFFFFF0, count=5_000_000)
 
 
@@ -198,3 +200,25 @@ def test_the_clock_and_the_baud_rate_are_as_stated(export_for, tmp_path, name, k
     assert re.fullmatch(rf".* passed, 4 of 4, \d+ cycles at {megahertz}000000 Hz\r\n", chip.text.decode())
     cpu_hz, baud = chip.clocks()
     assert cpu_hz == megahertz * 1e6 and baud == pytest.approx(115_200, rel=0.01)
+
+
+def image_for(board, export_for, folder):
+    return (self_testing_firmware(read_export(export_for(board)), find_board(board), folder).folder / BIN).read_bytes()
+
+
+def test_prefetch_is_on_but_for_revision_a_of_the_f407(export_for, tmp_path):
+    image = image_for("stm32f4discovery", export_for, tmp_path)
+    for idcode, prefetch in {0x1000_6413: 0, 0x2000_6411: 0, 0x1001_6413: 1, 0x1000_6433: 1, 0x1000_6431: 1}.items():
+        chip = Stm32f4(find_board("stm32f4discovery"), True)
+        chip.registers[0xE0042000] = idcode
+        boot(chip, image)
+        assert field(chip.registers[chip.FLASH], 8, 1) == prefetch, hex(idcode)
+
+
+@pytest.mark.parametrize(("board", "is_v2"), [("microbit", False), ("microbit-v2", True)])
+def test_a_microbits_image_suits_its_drive_and_leaves_its_debug_port_open(export_for, tmp_path, board, is_v2):
+    image, chip = image_for(board, export_for, tmp_path), Nrf5(find_board(board), True)
+    assert [vector != 0 for vector in struct.unpack_from("<3I", image, 16)] == [is_v2] * 3
+    chip.registers[0x10001208] = 0x5A  # as pyOCD leaves it
+    boot(chip, image)
+    assert chip.registers[0x40000558] == 0x5A * is_v2

@@ -6,6 +6,8 @@ import shlex
 import shutil
 import subprocess
 import sys
+import threading
+import time
 import types
 from pathlib import Path
 
@@ -14,7 +16,9 @@ from serial.tools.list_ports_common import ListPortInfo
 
 import mcugen
 from mcugen.errors import McugenError
-from mcugen.runners.board.programmer import program_command
+from mcugen.runners import simavr
+from mcugen.runners.board import links, programmer
+from mcugen.runners.board.programmer import program_commands
 from mcugen.runners.calls import Call
 from mcugen.store.export_folder import read_export
 from mcugen.targets.boards import find_board, list_boards
@@ -24,7 +28,7 @@ from tests.boards import bench_top
 
 
 def boards_using(tool):
-    return [board.name for board in list_boards() if board.programmer.command[0] == tool]
+    return [board.name for board in list_boards() if board.programmer and board.programmer.command[0] == tool]
 
 
 def usb_port(name, vendor, product, serial_number=None):
@@ -92,11 +96,12 @@ def test_a_programmer_that_wrote_nothing_does_not_pass(cli, export_for, programm
 @pytest.mark.parametrize("board", boards_using("openocd"))
 def test_openocd_loads_the_configuration(board):
     needs.program("openocd")
-    tool, *arguments = program_command(find_board(board), None, "066EFF")
-    stop_before_the_probe = 'proc init {} {echo "loaded [target names]"; shutdown}'
+    [(tool, *arguments)] = program_commands(find_board(board), None, "066EFF")
+    stop_before_the_probe = 'proc init {} {echo "loaded [target names]"; catch {echo "ID $::_CPUTAPID."}; shutdown}'
     result = subprocess.run([tool, "-c", stop_before_the_probe, *arguments], capture_output=True, text=True, timeout=60)
     target = "riscv" if "hifive" in board else find_board(board).chip[:7]
     assert f"loaded {target}" in result.stderr and "Error" not in result.stderr
+    assert ("ID 0." in result.stderr) == (board == "bluepill")  # any, for its clones
 
 
 def test_pyocd_knows_the_targets_and_the_options():
@@ -105,7 +110,11 @@ def test_pyocd_knows_the_targets_and_the_options():
     from pyocd.target import TARGET
 
     for board in map(find_board, boards_using("pyocd")):
-        options = PyOCDTool().build_parser().parse_args(program_command(board, None, "9904abc")[1:])
+        parser = PyOCDTool().build_parser()
+        *erasing, options = (parser.parse_args(command[1:]) for command in program_commands(board, None, "9904abc"))
+        assert [(each.erase_mode.name, each.unique_id) for each in erasing] == [("MASS", "9904abc")] * (
+            "v2" in board.name
+        )
         memory = TARGET[options.target_override].MEMORY_MAP
         assert options.unique_id == "9904abc"
         assert memory.get_region_for_address(0).length >= board.memory.flash_bytes
@@ -205,7 +214,74 @@ def test_a_dry_run_prints_the_commands_and_programs_nothing(cli, export_for, pro
     assert sorted(path.suffix for path in (tmp_path / "out").iterdir()) == [".bin", ".elf", ".hex"]
 
 
-def test_a_microbit_is_programmed_by_copying_only_to_its_own_drive(cli, export_for, programmed, tmp_path):
+def test_a_microbit_v2_is_erased_first_unless_a_file_gives_another_command(cli, export_for, programmed, tmp_path):
+    assert cli("flash", export_for("microbit-v2"), "--board", "microbit-v2").exit_code == 0
+    assert [line.split()[0] for line in programmed()] == ["erase", "load"]
+    (tmp_path / "b.toml").write_text('based_on = "microbit-v2"\nprogrammer.command = ["openocd"]')
+    assert program_commands(find_board(tmp_path / "b.toml"), None, None) == [("openocd",)]
+
+
+@pytest.mark.parametrize(
+    ("board", "output", "image", "remedy"),
+    [
+        ("mega2560", "avrdude: stk500v2_ReceiveMessage(): timeout", b"a!!!b", "old Mega boot loader"),
+        ("mega2560", "avrdude: stk500v2_ReceiveMessage(): timeout", b"a!!b!", "check the cable"),
+        ("uno", "avrdude: timeout", b"!!!", "check the cable"),
+        ("uno", "avrdude error: expected signature for ATmega328P is 1E 95 0F", b"", "another kind of board"),
+        ("hifive1", "Error: libusb_open() failed with LIBUSB_ERROR_NOT_SUPPORTED\nError: no device", b"", "WinUSB"),
+        ("bluepill", 'Error: invalid subcommand "serial 066EFF"', b"", "OpenOCD 0.12"),
+    ],
+)
+def test_a_known_failure_gets_its_remedy(tmp_path, board, output, image, remedy):
+    (tmp_path / "firmware.bin").write_bytes(image)
+    assert remedy in str(programmer.failure("tool", find_board(board), types.SimpleNamespace(folder=tmp_path), output))
+
+
+@pytest.mark.parametrize(
+    ("quoted", "cause"),
+    [
+        ("PermissionError(13, 'Zugriff verweigert', None, 5)", "close any serial monitor"),
+        ("FileNotFoundError(2, 'The system cannot find the file specified.', None, 2)", "No such file"),
+    ],
+)
+def test_a_port_that_windows_will_not_open_gets_the_cause(monkeypatch, quoted, cause):
+    def refuse(*arguments, **options):
+        raise links.serial.SerialException(f"could not open port 'COM3': {quoted}")
+
+    monkeypatch.setattr(links.serial, "Serial", refuse)
+    with pytest.raises(McugenError, match=cause), links.serial_link("COM3", 115_200, 1):
+        pass
+
+
+def test_simavr_is_looked_for_under_homebrew(programmed, tmp_path):
+    header = tmp_path / "home brew/include/simavr/sim_avr.h"
+    header.parent.mkdir(parents=True)
+    header.write_text("#error found under Homebrew\n#include <absent>\n")
+    (tmp_path / "bin/brew").write_text(f"#!/bin/sh\necho '{tmp_path}/home brew'\n")
+    (tmp_path / "bin/brew").chmod(0o755)
+    with pytest.raises(McugenError, match="found under Homebrew"):
+        simavr.host_program.__wrapped__("board")
+
+
+def test_a_drive_that_returns_with_a_failure_is_reported(cli, export_for, tmp_path):
+    def refuse():
+        while not (drive / "firmware.hex").exists():
+            time.sleep(0.01)
+        (drive / "MICROBIT.HTM").unlink()
+        (drive / "firmware.hex").unlink()
+        time.sleep(0.3)
+        (drive / "FAIL.TXT").write_bytes(b"error: The application image is not compatible.\r\ntype: user\r\n")
+        (drive / "MICROBIT.HTM").touch()
+
+    (drive := tmp_path / "MICROBIT").mkdir()
+    (drive / "MICROBIT.HTM").touch()
+    threading.Thread(target=refuse, daemon=True).start()
+    result = cli("flash", export_for("microbit"), "--board", "microbit", "--drive", drive)
+    assert result.exit_code == 1 and "refused the firmware (error: The application image" in result.stderr
+
+
+def test_a_microbit_is_programmed_by_copying_only_to_its_own_drive(cli, export_for, programmed, tmp_path, monkeypatch):
+    monkeypatch.setattr(programmer, "REMOUNT_SECONDS", 0)
     drive, flash = tmp_path / "MICROBIT", ("flash", export_for("microbit-v2"), "--board", "microbit-v2", "--drive")
     drive.mkdir()
     assert cli(*flash, drive).exit_code == 2 and not list(drive.iterdir())

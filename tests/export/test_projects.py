@@ -75,6 +75,7 @@ def test_the_arduino_example_takes_no_more_than_export_allowed_for(model, tmp_pa
     image, export = build_sketch(library, tmp_path / "build"), read_export(library)
     ram, flash = room_beside_example(LAYOUTS["arduino"], export.model, uno)
     assert export.plan.workspace_bytes < image.static_ram
+    assert "\nurl=https://" in (library / "library.properties").read_text()  # arduino-lint refuses an empty one
     assert image.static_ram + export.plan.stack_estimate + SKETCH_STACK <= uno.memory.ram_bytes - ram + export.plan.ram
     assert image.flash <= uno.memory.flash_bytes - flash + export.plan.flash
 

@@ -1,12 +1,14 @@
-"""Booting firmware in QEMU or simavr, with its UART on the emulator's stdin and stdout."""
+"""Booting firmware in QEMU or simavr, with a link to its UART."""
 
 from contextlib import AbstractContextManager
 
 from mcugen.errors import McugenError, UsageError
 from mcugen.runners import simavr
 from mcugen.runners.board.firmware import BIN, ELF, Firmware
-from mcugen.runners.board.links import Link, process_link
+from mcugen.runners.board.links import TCP_PORT, Link, process_link, socket_link
 from mcugen.targets.board import Board, BoardEmulator
+
+UART = f"socket,id=uart,host=127.0.0.1,port={TCP_PORT},nodelay=on"  # on Windows, QEMU drops bytes from its stdin
 
 
 def emulator_of(board: Board) -> BoardEmulator:
@@ -27,9 +29,11 @@ def emulator_command(board: Board, firmware: Firmware) -> tuple[str, ...]:
         return (str(simavr.host_program("board")), board.chip, str(board.clock_hz), BIN)
     return (
         *(emulator.program, "-machine", emulator.machine, "-nodefaults", "-display", "none", "-kernel", ELF),
-        *("-chardev", "stdio,id=uart,signal=off", *("-serial", "null") * emulator.uart, "-serial", "chardev:uart"),
+        *("-chardev", UART, *("-serial", "null") * emulator.uart, "-serial", "chardev:uart"),
     )
 
 
 def emulator_link(board: Board, firmware: Firmware) -> AbstractContextManager[Link]:
-    return process_link(emulator_command(board, firmware), emulator_of(board).program, firmware.folder)
+    program = emulator_of(board).program
+    link = process_link if program == "simavr" else socket_link
+    return link(emulator_command(board, firmware), program, firmware.folder)
