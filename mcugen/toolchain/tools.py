@@ -23,7 +23,7 @@ def _packaged(purpose: str, debian: str, homebrew: str, msys2: str | None) -> To
 
 
 TOOLS = {
-    "gcc": _packaged("verify on this computer", "gcc", "gcc", "gcc"),
+    "gcc": _packaged("verify on this computer, and bench", "gcc", "gcc", "gcc"),
     "arm-none-eabi-gcc": _packaged(
         "build for Cortex-M", "gcc-arm-none-eabi", "--cask gcc-arm-embedded", "arm-none-eabi-gcc"
     ),
