@@ -161,10 +161,8 @@ def _emulate(
     build: Build,
     optional: bool,
 ) -> Benchmark:
-    name = name or (board.cpu if board else None)
-    cpu, notes = emulated_cpu(code, name), []
-    own_flash = board.flash if board and board.cpu == cpu.name else None
-    cpu = cpu.behind(own_flash)
+    own_flash, name = board.flash if board and not name else None, name or (board.cpu if board else None)
+    cpu, notes = emulated_cpu(code, name).behind(own_flash), []
     with tempfile.TemporaryDirectory(prefix="mcugen-") as scratch:
         try:
             runner = open_emulator(code, Path(scratch, "typical"), build, cpu)

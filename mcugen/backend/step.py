@@ -1,7 +1,7 @@
 """The frame that kernels are written in: a Kernel is given a Job, and offers Steps."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Literal
 
@@ -140,7 +140,8 @@ class Step:
 
     @cached_property
     def cycles(self) -> float:
-        return self.job.target.cycles(self.cost)
+        code = self.code_bytes + sum(routine.code_bytes for routine in self.routines)
+        return self.job.target.cycles(replace(self.cost, code_bytes=code * self.job.target.code.density))
 
     @cached_property
     def _uses(self) -> tuple[Helper | Routine | Storage, ...]:

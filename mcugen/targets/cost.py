@@ -60,6 +60,7 @@ class Cost:
     load_bytes: float = 4  # that one load of them takes
     inner_bytes: int = 0  # of a loop within the tile, which stays in a cache that the whole tile overflows
     inner_share: float = 0  # of the work: that in the inner loop's turns after the first
+    code_bytes: float = 0  # of all its code, which a cache must be given once; a Step fills it in
 
     def __add__(self, work: Work) -> "Cost":
         return replace(self, work=self.work + work)
@@ -99,7 +100,8 @@ class Flash(TomlTable, frozen=True, kw_only=True):
             constants = (reused + max(cost.flash_bytes - reused, 0) * again) / self.line_bytes
         else:
             constants = cost.flash_bytes / cost.load_bytes
-        lines = max(code * cost.work.instructions * instruction_bytes, cost.loop_bytes) / self.line_bytes
+        lines = max(code * cost.work.instructions * instruction_bytes, cost.loop_bytes, cost.code_bytes)
+        lines /= self.line_bytes
         stalls = constants + (code * (cost.work.branch + 2 * cost.work.call) if self.prefetch else lines)
         starved = (lines + constants) * (self.wait_states + 1) - cycles
         return max(stalls * self.wait_states, starved) if self.wait_states else 0

@@ -69,7 +69,7 @@ def _steps(job: Job, filters: Filters, epilogue: Epilogue, width: int) -> Iterat
         if counts and filters.group_size == 1 and width == filters.result.width:
             yield _step(job, epilogue, Form(filters, isa, width, counts[-1]))
         return
-    suits = filters.group_size == 1 and filters.largest_sum < THUMB1_SUM_LIMIT and window.size[1] <= THUMB1_COLUMNS
+    suits = filters.group_size < 256 and filters.largest_sum < THUMB1_SUM_LIMIT and window.size[1] <= THUMB1_COLUMNS
     step = _step(job, epilogue, Form(filters, isa, width)) if isa == "thumb1" and suits else None
     if step and step.cost.loop_bytes <= THUMB1_LOOP_BYTES:
         yield step

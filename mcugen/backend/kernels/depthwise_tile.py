@@ -147,7 +147,10 @@ def _work(tile: DepthwiseTile, target: Target, result: Work) -> Work:
     elif tile.language == "thumb1":
         copies, extensions = sum(not spent for *_, spent in products), loads.load - len(inputs) * (tile.dtype != "int8")
         row += Work(load=1, alu=2 * len(products) + copies + extensions + _thumb1_moves(inputs) + 2)
-        ends = Work(alu=10 + 2 * results + _thumb1_moves([at * tile.channels for at in range(results)]), load=10)
+        ends = Work(
+            alu=10 + 2 * results + _thumb1_moves([at * tile.channels * tile.multiplier for at in range(results)]),
+            load=10,
+        )
     else:
         row += len(products) * Work(mac=1, spill=0.425) + Work(spill=loads.load / 4, alu=4)
         ends = Work(alu=17) + results * Work(load=2, spill=2 * (not target.has("saturate")))

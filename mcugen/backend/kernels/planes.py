@@ -175,6 +175,7 @@ def _step(job: Job, tile: Tile, strip: int) -> Step:
     results = len(tile.corners) * per_sum + tile.rows * tile.columns * per_result
     per_tile = words * (len(stream) * tile.work + Work(alu=40) + filters.count * FILTER_ENDS)
     per_band = filters.depth * map_words * (LAY_OUT + Work(alu=4 * any(filters.window.padding))) + Work(alu=40)
+    per_band += (filters.depth > 1) * filters.depth * tile.width(strip) * Work(alu=4, branch=1)
     bands = -(-strips[0] * strips[1] // lanes)
     work = bands * (lanes * per_band + strip * (per_tile + filters.count * lanes * results))
     middle = 0 if paired or filters.source.dtype == "int8" else 128
