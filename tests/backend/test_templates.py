@@ -66,7 +66,7 @@ def separable():
 def test_layers_and_tiles_are_named_for_what_they_do():
     code = generate(separable(), "cortex-m4", flash_limit=50_000)
     assert [layer.function for layer in code.plan.layers] == ["conv0", "depthwise1", "depthwise2", "conv3"]
-    assert re.search(r"\bmultiply_4x2_k16\w*\(", code.files["nerve.c"].decode())
+    assert re.search(r"\bmultiply_chains_k16\w*\(", code.files["nerve.c"].decode())
 
 
 def test_like_layers_share_a_body_and_are_still_traced_and_timed_apart():

@@ -167,7 +167,8 @@ def tile_at(form: Form, x: int, target: Target, epilogue: Epilogue, border: str)
     tile = DepthwiseTile(form.language, *shape, source.dtype, source.zero, sums, products, runs, epilogue.in_tile)
     work, rows = _work(tile, target, epilogue.tile_arithmetic(target)), filters.window.size[0]
     if form.language == "c":
-        code_bytes = 70 + rows * (4 * (len(products) + int(load_work(runs).load)) + 10) + 130 * len(sums)
+        result_bytes = 80 if target.is_tuned and target.has("wide_multiply") else 130
+        code_bytes = 70 + rows * (4 * (len(products) + int(load_work(runs).load)) + 10) + result_bytes * len(sums)
     else:
         code_bytes = 50 + 14 * rows + round((2.1 if form.language == "thumb1" else 3.9) * work.instructions)
     symbol = f"depthwise_{rows}x{form.taps}_{pixels}x{filters.count}{border}"
