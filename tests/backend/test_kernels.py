@@ -4,8 +4,11 @@ import pytest
 
 from mcugen.backend import kernels
 from mcugen.targets.cpus import CPUS
+from mcugen.toolchain import compilers
+from tests import needs
 from tests.graphs import Builder
-from tests.support import assert_exact
+from tests.support import assert_exact, generate
+from tests.toolchains import WARNINGS
 
 EXTREME = {"weights": "extreme", "rounding": "twice"}
 RELU = {"relu": True, "rounding": "twice"}
@@ -113,6 +116,17 @@ def test_kernel_equals_the_reference(monkeypatch, name, cpu, shape, build):
     prefer(monkeypatch, name)
     code = assert_exact(build(Builder(shape, seed=1)).graph(), cpu, trace=False)
     assert set(kernels_of(code)) == {name}
+
+
+@pytest.mark.parametrize(("cpu", "triple"), [("cortex-m0", "thumbv6m"), ("cortex-m3", "thumbv7m")])
+@pytest.mark.parametrize(("name", "shape", "build"), [("triples", (40, 3, 1), tall), ("vector", (21,), dense_chain)])
+def test_clang_assembles_the_small_kernels(monkeypatch, tmp_path, name, shape, build, cpu, triple):
+    needs.program("clang")
+    prefer(monkeypatch, name)
+    source = generate(build(Builder(shape, seed=1)).graph(), cpu).write(tmp_path)
+    flags = ["-c", "-ffreestanding", *WARNINGS]
+    compilers.build(["clang", f"--target={triple}-none-eabi"], [source], tmp_path / "a.o", flags)
+    assert b"multiply_" in (tmp_path / "a.o").read_bytes()
 
 
 @pytest.mark.parametrize("end", [0, -1], ids=["by runs", "staged"])

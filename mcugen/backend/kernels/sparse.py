@@ -5,7 +5,7 @@ as long as each sum fits 24 bits. Longer patches are cut into pieces, which alwa
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -90,7 +90,8 @@ def offer(job: Job) -> Iterator[Step]:
     everything = -(-filters.group_size // TILE) * TILE
     batches = [everything, *(batch for batch in BATCHES if batch < everything)]
     pieces = [None] * whole + [piece for piece in PIECES if piece < filters.length]
-    for bits, strips in itertools.product({filters.bits, 8}, ([None], _strips(filters) * whole)):
+    layouts: list[Sequence[int | None]] = [[None], _strips(filters) * whole]
+    for bits, strips in itertools.product({filters.bits, 8}, layouts):
         weight = filters.weight.swapaxes(1, 2) if any(strips) else filters.weight
         if strips and whole and job.target.isa == "thumb2" and epilogue.fits_tile and filters.pool.area == 1:
             tile = SparseTile(bits, epilogue.in_tile, min(TILE, filters.group_size), adds=False)
