@@ -67,7 +67,8 @@ def _takes_words(job: Job, pool: Pooling) -> bool:
 def _in_words(job: Job, window: Window) -> Step:
     result, is_dsp, unrolled = job.stage.output, job.target.has("dsp"), window.area <= LARGEST_UNROLLED
     greater = Routine("greater_bytes", helpers=("assembly",) if is_dsp else ())
-    tap = Work(load=1, alu=2 if is_dsp else 9, spill=1.5) + TAP_LOOP * (not unrolled)
+    straddles = result.channels % WORD_BYTES > 0
+    tap = Work(load=1, alu=(2 if is_dsp else 10) + 2 * straddles, spill=1.5) + TAP_LOOP * (not unrolled)
     per_pixel = WINDOW + -(-result.channels // WORD_BYTES) * (RESULT + (window.area - 1) * tap + Work(load=1))
     code_bytes = 120 + (window.area if unrolled else 2) * (14 if is_dsp else 34)
     return Step(

@@ -23,7 +23,8 @@ MOST_BAND_BYTES, MOST_POOL_ROWS, MOST_PIECES = 8192, 8, 8
 CALL = Work(call=1, alu=14, load=3, store=6)
 PACKING = Work(load=3, load_run=1, store=2, alu=2, spill=0.25)  # of three inputs
 BORDER = Work(alu=14, branch=2, spill=3)  # more, where any of them may be padding
-LANE, BAND_ROW = Work(alu=9, store=3, spill=1), Work(call=0.7, alu=10, load=3, spill=2)
+LANE, BAND_ROW = Work(alu=9, store=3, spill=1), Work(alu=6, load=3, spill=2)
+BORDERED_ROW = Work(alu=36, load=6, store=6, spill=4)
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,8 @@ def _step(
     work = passes * (tiles * tile.work(target) + CALL) + epilogue.tile_work(target, sums, filters.result.size)
     triple = PACKING + Work(alu=2 * bool(packing.middle)) + Work(alu=5, branch=1) * (1 / packing.unroll)
     triple += min(LANES * (1 - filters.share_on_map), 1) * BORDER
-    work += bands * (LANES * LANE + band.rows * (band.row_size * triple + BAND_ROW * (1 + 1.5 * padded)))
+    per_row = BAND_ROW + Work(call=0.7, alu=4) * (padded or packing.count > packing.unroll) + BORDERED_ROW * padded
+    work += bands * (LANES * LANE + band.rows * (band.row_size * triple + per_row))
 
     pack = Routine("pack_triples", packing, 30 + 26 * packing.unroll + 230 * padded, symbol=f"pack_{packing.count}")
     symbol = f"multiply_{TILE}x{LANES}_k{filters.length}"

@@ -94,7 +94,7 @@ def _step(job: Job, epilogue: Epilogue, tile: VectorTile, weights: Storage) -> S
         f"vector {tile.description}",
         Vector(multiply, epilogue.table, weights),
         Cost(work, multiply.code_bytes, read, load_bytes=min(tile.stride, QUAD)),
-        code_bytes=12 + 30 * bool(epilogue.table),
+        code_bytes=12 + 70 * bool(epilogue.table),
         stack=104 if job.target.isa == "thumb1" else 64,
         skips=tile.skips,
     )
