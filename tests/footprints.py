@@ -26,6 +26,7 @@ class Margin(NamedTuple):
 
 def margins(code, place="emulator", chip=None):
     """One for each level. `chip` is an AVR's."""
+    code = code.on(CPUS.get(place, code.plan.target))
     sample, plan = probe_inputs(code.model, 1), code.plan
     kernels = ", ".join(layer.kernel for layer in plan.layers)
     for level in LEVELS:

@@ -175,7 +175,7 @@ def _emulate(
         unskipped = replace(build, defines=(f"{code.name.upper()}_WORST_CASE",))
         inputs = _inputs(code, typical, samples or affordable(runner, *TYPICAL_SHARE))
         runs = [(runner, inputs)]
-        if code.plan.skips:
+        if runner.code.plan.skips:
             runs.append((open_emulator(code, Path(scratch, "worst"), unskipped, cpu), inputs[-1:]))
         with ThreadPoolExecutor() as pool:
             pending = [pool.submit(_profile, *run) for run in runs]
@@ -188,7 +188,7 @@ def _emulate(
         notes.append(f"portable C has no CPU of its own, so it was built for a {cpu.name}; --cpu picks another")
     if not typical:
         notes.append("the export has no stored samples, so it ran on noise; --data gives typical figures")
-    result = _from_profiles(code, profiles, footprint, cpu, build)
+    result = _from_profiles(runner.code, profiles, footprint, cpu, build)
     waits = (
         f" and the flash wait states of {own_flash.name}"
         if own_flash

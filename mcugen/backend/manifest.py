@@ -1,6 +1,6 @@
 """What an export says about its C, so that `verify`, `bench`, `flash` and `report` need not read the C."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mcugen.targets.cpus import find_cpu
 from mcugen.targets.target import Target
@@ -62,8 +62,27 @@ class Plan:
     code_estimate: int  # bytes
     skips: bool  # whether the time depends on the data
     state_bytes: int = 0
-    static_bytes: int = 0  # of other RAM: whether the state was reset, and on an AVR the names of the classes
+    static_bytes: int = 0  # of other RAM: whether the state was reset, an AVR's class names, a fallback's excess
     stream: StreamPlan | None = None
+    fallback: "Plan | None" = None  # of the C that is built where `int` has 16 bits
+
+    def on(self, cpu: Target) -> "Plan":
+        """Of the C that this CPU's compiler keeps."""
+        return self.fallback if self.fallback and not cpu.has("words") else self
+
+    def covering(self, fallback: "Plan") -> "Plan":
+        """With bounds that hold for the fallback too."""
+        stream, other = self.stream, fallback.stream
+        if stream and other:
+            stream = replace(stream, flash=max(stream.flash, other.flash), ram=max(stream.ram, other.ram))
+        return replace(
+            self,
+            code_estimate=self.code_estimate + max(fallback.flash - self.flash, 0),
+            static_bytes=self.static_bytes + max(fallback.ram - self.ram, 0),
+            skips=self.skips or fallback.skips,
+            stream=stream,
+            fallback=fallback,
+        )
 
     @property
     def target(self) -> Target:

@@ -55,6 +55,7 @@ class Program:
     constants: tuple[Storage, ...]  # the graph's own constant tensors
     plan: Plan
     stream: Stream | None = None
+    fallback: "Program | None" = None  # in the same file, for an `int` of 16 bits
 
     @property
     def steps(self) -> list[Step]:
@@ -202,7 +203,7 @@ def _program(
     constants = [storage for storage in read if storage.home == "flash"]
     workspace_bytes = max((buffer.offset + buffer.size for buffer in placements.values()), default=ALIGNMENT)
     constant_bytes = _constant_bytes(pipelines, constants)
-    most = bounds(pipelines, functions, constant_bytes, workspace_bytes)
+    most = bounds(pipelines, functions)
     plan = Plan(
         cpu=options.cpu,
         layers=tuple(_layer(graph, step, channels) for step in steps),

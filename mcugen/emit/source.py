@@ -26,6 +26,15 @@ def check_name(name: str) -> None:
 
 def render_source(program: Program, model: Model, name: str) -> dict[str, str]:
     check_name(name)
+    main, fallback = _context(program, model, name), program.fallback and _context(program.fallback, model, name)
+    bodies = [render("program.c.j2", **context) for context in (main, fallback) if context]
+    return {
+        f"{name}.c": render("model.c.j2", bodies=bodies, **main),
+        f"{name}.h": render("model.h.j2", fallback=fallback and fallback["interface"], **main),
+    }
+
+
+def _context(program: Program, model: Model, name: str) -> dict[str, object]:
     interface = Interface.of(model, name, program.plan)
     driver = Driver.of(program, [port.name for port in interface.ports])
     segments, own = named_segments(program, interface, driver), program.stream.programs if program.stream else ()
@@ -41,7 +50,4 @@ def render_source(program: Program, model: Model, name: str) -> dict[str, str]:
     api = Api(model, interface, driver, program.lowered.scores)
     whole = shared | {"program": program, "model": model, "driver": driver, "interface": interface, "api": api}
     whole |= {"programs": programs, "drivers": drivers, "segments": segments}
-    return {
-        f"{name}.c": render("model.c.j2", code=code, **whole),
-        f"{name}.h": render("model.h.j2", **whole),
-    }
+    return whole | {"code": code}

@@ -1,7 +1,7 @@
 """Generated C with the facts needed to build it and to call it."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +12,7 @@ from mcugen.errors import McugenError
 from mcugen.ir.graph import Graph
 from mcugen.ir.model import Model
 from mcugen.store.export_folder import Export
+from mcugen.targets.target import Target
 
 MACS_PER_ELEMENT = 8  # what making one result costs beside its sum
 
@@ -30,6 +31,10 @@ class Code:
         if not _fits(export.plan, export.model.graph):
             raise McugenError(f"the record in {export.folder} does not fit its model: export again")
         return cls(export.name, files, export.model, export.plan, export.functions)
+
+    def on(self, cpu: Target) -> Self:
+        """With the plan of what this CPU's compiler keeps."""
+        return replace(self, plan=self.plan.on(cpu))
 
     @property
     def graph(self) -> Graph:
@@ -56,6 +61,8 @@ class Code:
 
 def _fits(plan: Plan, graph: Graph) -> bool:
     """Whether a plan from a file is safe to size buffers and to read traces by."""
+    if plan.fallback and not _fits(plan.fallback, graph):
+        return False
     if plan.stream and not 0 < plan.stream.stride <= limits.TENSOR_ELEMENTS:
         return False
     return all(0 <= size <= limits.MODEL_BYTES for size in (plan.workspace_bytes, plan.state_bytes)) and all(

@@ -17,8 +17,8 @@ def emulated_cpu(code: Code, name: str | None) -> Target:
     cpu = find_cpu(name or own.stand_in or own.name)
     if cpu.stand_in:
         raise UsageError(f"{cpu.name} cannot be emulated: name a CPU, such as {cpu.stand_in}")
-    if own.has("words") and not cpu.has("words"):
-        raise UsageError(f"an export for {own.name} cannot run on an AVR: export with --target {cpu.name}")
+    if code.plan.on(cpu).target.has("words") and not cpu.has("words"):
+        raise UsageError(f"this export for {own.name} cannot run on an AVR: export with --target {cpu.name}")
     return cpu
 
 
@@ -28,7 +28,7 @@ def open_emulator(code: Code, folder: Path, build: Build, cpu: Target) -> Emulat
     find_tool(build.compiler[0] if build.compiler else cpu.compiler)
     if cpu.isa == "avr":
         simavr.host_program("meter")
-        return AvrRunner(code, folder, build)
+        return AvrRunner(code.on(cpu), folder, build)
     require("unicorn", "emulate")
     require("capstone", "emulate")
     from mcugen.runners.unicorn_runner import UnicornRunner

@@ -148,7 +148,8 @@ def read_export(path: PathLike) -> Export:
     float_model = read_model(folder / models[1]) if models[1:] else None
     model = read_model(folder / (name + MODEL))
     functions = record.functions if record.version == VERSION else functions_of_version_1(model)
-    has_layers = all(layer.nodes and set(layer.nodes) <= model.graph.shapes.keys() for layer in record.plan.layers)
+    layers = (layer for plan in (record.plan, record.plan.fallback) if plan for layer in plan.layers)
+    has_layers = all(layer.nodes and set(layer.nodes) <= model.graph.shapes.keys() for layer in layers)
     if not (has_layers and "calc" in functions):
         raise McugenError(f"{record_path} does not fit its model: export again")
     source, header = folder / record.source, folder / record.header

@@ -10,7 +10,7 @@ from mcugen.toml_file import TomlTable
 
 Isa = Literal["c", "thumb1", "thumb2", "riscv", "avr"]  # "c": any that has a compiler
 Feature = Literal[
-    "words",  # int has 32 bits, and constants are read as any other memory is; otherwise the C must suit an AVR too
+    "words",  # int has 32 bits, and constants are read as any other memory is
     "barrel_shifter",  # a shift by any count is one instruction
     "wide_multiply",  # 32 by 32 to 64 bits
     "saturate",  # a clamp to a byte is one instruction
@@ -52,6 +52,7 @@ class Target(TomlTable, frozen=True, kw_only=True):
     startup: str | None = None  # a file in firmware/cores, unless the compiler brings its own
     assembly_guard: tuple[str, ...] = ()  # the macros that a compiler sets for a CPU that runs this one's assembly
     stand_in: str | None = None  # the CPU that is emulated, if this is no real one
+    fallback: str | None = None  # the CPU whose C is in the same file, for compilers whose int has 16 bits
     emulation: Emulation = Emulation()
 
     def has(self, *features: Feature) -> bool:

@@ -30,7 +30,6 @@ SHARING_STACK = 48  # a layer's own frame, and the addresses of its constants, w
 HOLDING_STACK = 16  # more registers to save, where `classify` holds the output
 UNTUNED_STACK = 48  # the steps of untuned code count on more registers than some CPUs have
 LARGE_TILE_BYTES = 700
-LARGEST_AVR = (256 << 10, 16 << 10)  # bytes of flash and of RAM
 
 
 class Bounds(NamedTuple):
@@ -122,12 +121,11 @@ def _spill_code(steps: list[Step], chip: Target) -> int:
     return round(sum(large) * chip.code.density)
 
 
-def bounds(pipelines: list[Pipeline], functions: PublicFunctions, constant_bytes: int, workspace_bytes: int) -> Bounds:
-    """Code that is tuned for no CPU gets the most that any takes, of those that can hold it."""
+def bounds(pipelines: list[Pipeline], functions: PublicFunctions) -> Bounds:
+    """Code that is tuned for no CPU gets the most that any 32-bit one takes."""
     steps = [step for pipeline in pipelines for step in pipeline.steps]
     target, found = steps[0].job.target, []
-    fits_avr = constant_bytes <= LARGEST_AVR[0] and workspace_bytes <= LARGEST_AVR[1]
-    others = [chip for chip in CPUS.values() if chip.is_tuned and (fits_avr or chip.isa != "avr")]
+    others = [chip for chip in CPUS.values() if chip.is_tuned and chip.has("words")]
     for chip in [target] if target.is_tuned else others:
         if chip.isa == "avr":
             code = avr_footprint.code_bytes(steps, pipelines)

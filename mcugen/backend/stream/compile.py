@@ -120,7 +120,7 @@ def _joined(model: Model, calc: Program, stream: Stream) -> Program:
         constants = sum(program.constant_bytes for program in programs)
         constants -= sum(each.bytes for each in repeated_constants(programs))
         pipelines = [pipeline for program in programs for pipeline in program.schedule]
-        most = bounds(pipelines, functions, constants, workspace)
+        most = bounds(pipelines, functions)
         return constants + most.constants, most.code, most.stack
 
     constants, code, stack = bounded([calc, *own])

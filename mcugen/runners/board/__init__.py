@@ -37,7 +37,7 @@ def required_board(export: Export, board: Board | PathLike | None) -> Board:
 def _timing(export: Export, board: Board | None, slowdown: int = 1) -> Timing:
     code, serial = Code.of(export), board.serial if board else UNKNOWN_SERIAL
     cycles_per_mac = 10 if code.graph.precision == "int8" else 70
-    cycles_per_mac *= 1 if export.plan.target.has("words") else 5
+    cycles_per_mac *= 1 if export.plan.target.has("words") and not export.plan.fallback else 5
     calc = code.work * cycles_per_mac / min(board.clock_hz if board else 16e6, 32e6)  # past that, flash sets the pace
     wire = 2 * 10 * code.interface.port_bytes / serial.baud  # 10 bits a byte, each escaped
     return Timing(

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mcugen.backend.interface import Interface
@@ -45,6 +45,7 @@ def model_hash(export: Export) -> bytes:
 def build_firmware(export: Export, board: Board, folder: Path, self_test: Callable[[], Array]) -> Firmware:
     """Build in an empty folder, with as many of the self-test's samples, a row of bytes each, as there is room for."""
     check_cpu(export, board)
+    export = replace(export, plan=export.plan.on(board.target))
     code = Code.of(export)
     code.write(folder / "export")
     builder = _Builder(export, board, folder, code.interface)
