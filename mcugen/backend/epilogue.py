@@ -68,6 +68,11 @@ class Epilogue(Parameters):
         return self.low < self.zero
 
     @property
+    def is_line(self) -> bool:
+        """Of a tile's."""
+        return bool(self.rescaler and self.rescaler.product == "line")
+
+    @property
     def work(self) -> Work:
         """For one result, in compiled C."""
         return Work(load=3, load_run=1, store=1, spill=3, alu=11, wide_multiply=1)
@@ -137,7 +142,8 @@ def epilogue_of(job: Job, rescale: Rescale | None = None, largest_sum: int | Arr
     if not rescale:
         return epilogue
     rescaler = rescaler_of(job, rescale, int(np.max(largest_sum)), epilogue.keeps_negatives)
-    line_gains = job.target.has("saturate") and (job.target.has("dsp") or rescaler.product != "short")
+    takes_lines = job.target.has("saturate") or (job.target.has("wide_multiply") and not job.target.assembly_guard)
+    line_gains = takes_lines and (job.target.has("dsp") or rescaler.product != "short")
     if line_gains and result.storage.itemsize == 1 and np.ndim(largest_sum):
         line = find_line(rescale, np.asarray(largest_sum), epilogue.zero, epilogue.low, epilogue.high)
         return replace(epilogue, rescaler=rescaler, line=line)

@@ -44,6 +44,7 @@ class Target(TomlTable, frozen=True, kw_only=True):
     aliases: tuple[str, ...] = ()  # other names that get this CPU's code
     isa: Isa
     features: frozenset[Feature] = frozenset()
+    registers: int = 14  # that compiled code can use
     timings: Work  # cycles for one of each, without wait states
     flash: tuple[Flash, ...] = ()  # of its common chips, by their names in firmware/flash.toml; or a board's own
     code: CodeSize = CodeSize()
@@ -51,6 +52,7 @@ class Target(TomlTable, frozen=True, kw_only=True):
     flags: tuple[str, ...] = ()
     startup: str | None = None  # a file in firmware/cores, unless the compiler brings its own
     assembly_guard: tuple[str, ...] = ()  # the macros that a compiler sets for a CPU that runs this one's assembly
+    narrow_guard: str = ""  # a test for #if: whether untuned C meets few registers and no wide multiply
     stand_in: str | None = None  # the CPU that is emulated, if this is no real one
     fallback: str | None = None  # the CPU whose C is in the same file, for compilers whose int has 16 bits
     emulation: Emulation = Emulation()

@@ -84,7 +84,7 @@ def offer(job: Job) -> Iterator[Step]:
     if not (filters.rescale and filters.on_bytes and not filters.is_wide):
         return
     epilogue = filters.epilogue(job)
-    if filters.placements == 1 and (plain := replace(epilogue, line=None)).fits_tile:
+    if filters.placements == 1 and job.target.assembly_guard and (plain := replace(epilogue, line=None)).fits_tile:
         epilogue = plain  # few results gain little from a line, whose shift would keep layers from sharing a tile
     whole = filters.length <= LONGEST_LIST and filters.sums_fit(SUM_BITS, *filters.source.centered_range)
     everything = -(-filters.group_size // TILE) * TILE
@@ -93,10 +93,10 @@ def offer(job: Job) -> Iterator[Step]:
     layouts: list[Sequence[int | None]] = [[None], _strips(filters) * whole]
     for bits, strips in itertools.product({filters.bits, 8}, layouts):
         weight = filters.weight.swapaxes(1, 2) if any(strips) else filters.weight
-        if strips and whole and job.target.isa == "thumb2" and epilogue.fits_tile and filters.pool.area == 1:
+        if strips and whole and job.target.isa != "thumb1" and epilogue.fits_tile and filters.pool.area == 1:
             tile = SparseTile(bits, epilogue.in_tile, min(TILE, filters.group_size), adds=False)
             weights = _packed(overlapped(weight, TILE, filters.groups), bits)
-            for strip, unroll in itertools.product(strips, UNROLLS):
+            for strip, unroll in itertools.product(strips, UNROLLS if job.target.assembly_guard else UNROLLS[:1]):
                 yield _step(
                     job, filters, epilogue, replace(tile, unroll=unroll), weights, Cut(filters.group_size, None, strip)
                 )

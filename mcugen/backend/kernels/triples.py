@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from mcugen.backend.epilogue import Epilogue
 from mcugen.backend.kernels.filters import Filters
-from mcugen.backend.kernels.triples_tile import LANES, TILE, TriplesTile, stream, sums_fit
+from mcugen.backend.kernels.triples_tile import LANES, TILE, CompiledTile, TriplesTile, sums_fit
 from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.ops import Linear
@@ -17,6 +17,7 @@ from mcugen.targets.cost import Work
 
 LARGEST_SUM = 1 << 29  # with its bias
 UNROLLS, MOST_UNROLLED = (4, 8, 16), 24  # inputs; more would outgrow a Thumb-1 branch
+ROOMY = 20  # registers
 STRIPS_IN_A_ROW = (1, 2, 3, 6, 9, 12, 18, 24)
 MOST_BAND_BYTES, MOST_POOL_ROWS, MOST_PIECES = 8192, 8, 8
 
@@ -87,16 +88,19 @@ def offer(job: Job) -> Iterator[Step]:
         return
     middle = 128 * (filters.source.dtype == "uint8" and not sums_fit(filters.weight, pieces, 0, 255))
     records = epilogue.records(filters.bias_for(filters.source.zero - middle))
-    weights, width = job.constant("weights", stream(filters.weight, records)), filters.result.width
+    width = filters.result.width
+    streams: dict[int, Storage] = {}  # by the length of a run
     overlaps = filters.reach.size[1] > filters.reach.stride[1]
     strips = {1, min(2, width), *(-(-width // count) for count in STRIPS_IN_A_ROW)} if overlaps else {1}
     for band in (Band(filters, strip) for strip in sorted(strips)):
         if 8 * band.rows * band.row_size > MOST_BAND_BYTES:
             return
-        tiles = {tile.unrolled: tile for unroll in UNROLLS if (tile := _tile(band, epilogue, pieces, unroll))}
+        tiles = {tile.unrolled: tile for unroll in UNROLLS if (tile := _tile(job, band, epilogue, pieces, unroll))}
         granules = {band.count(rows): rows for rows in (min(LANES, filters.result.rows), 1)}
         for tile, granule in itertools.product(tiles.values(), granules.values()):
-            yield _step(job, band, granule, tile, _packing(band, middle), weights, epilogue)
+            if tile.run not in streams:
+                streams[tile.run] = job.constant("weights", tile.stream(filters.weight, records))
+            yield _step(job, band, granule, tile, _packing(band, middle), streams[tile.run], epilogue)
 
 
 def _pieces(filters: Filters) -> int | None:
@@ -107,14 +111,15 @@ def _pieces(filters: Filters) -> int | None:
     return next((count for count in counts if sums_fit(filters.weight, count, -128, 127)), None)
 
 
-def _tile(band: Band, epilogue: Epilogue, pieces: int, unroll: int) -> TriplesTile | None:
+def _tile(job: Job, band: Band, epilogue: Epilogue, pieces: int, unroll: int) -> TriplesTile | None:
     filters, window, pool = band.filters, band.filters.window, band.filters.pool
     pitch = window.dilation[0] * band.row_size if filters.rows_are_runs else window.dilation[1] * filters.depth
     runs, run = filters.runs, filters.length // filters.runs
     runs, run, pitch = (1, runs * run // pieces, 0) if runs == 1 or pitch == run else (runs // pieces, run, pitch)
     steps = window.stride[0] * band.row_size * (pool.size[0] > 1), window.stride[1] * filters.depth * (pool.area > 1)
     places, steps = (pool.size, steps) if pieces == 1 else ((1, pieces), (0, runs * pitch or run))
-    tile = TriplesTile(runs, run, pitch, unroll, places, steps, pieces > 1, filters.count, epilogue.in_tile)
+    shape = runs, run, pitch, unroll, places, steps, pieces > 1, filters.count, epilogue.in_tile
+    tile = TriplesTile(*shape) if job.target.assembly_guard else CompiledTile(*shape, job.target.registers >= ROOMY)
     return tile if tile.unrolled <= MOST_UNROLLED else None
 
 
@@ -139,6 +144,8 @@ def _step(
     pack = Routine("pack_triples", packing, 30 + 26 * packing.unroll + 230 * padded, symbol=f"pack_{packing.count}")
     symbol = f"multiply_{TILE}x{LANES}_k{filters.length}"
     multiply = Routine("multiply_triples", tile, tile.code_bytes, ("assembly",), symbol)
+    if isinstance(tile, CompiledTile):
+        multiply = Routine("compiled_triples", tile, tile.code_bytes, ("settle", Routine("byte_of")), symbol)
     assert weights.values is not None
     return Step(
         job,

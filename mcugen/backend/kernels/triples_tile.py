@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.backend.epilogue import Epilogue
-from mcugen.backend.kernels.filters import overlapped, tiled
+from mcugen.backend.kernels.filters import overlapped, padded, tiled
 from mcugen.backend.step import Parameters
 from mcugen.ir.numerics import Array
 from mcugen.targets.cost import Work
@@ -67,9 +67,14 @@ class TriplesTile(Parameters):
     def code_bytes(self) -> int:
         return 130 + 140 * (self.places > 1) + INPUT_BYTES * self.unrolled + 24 * LANES * self.stored
 
+    def stream(self, weight: Array, records: Array) -> Array:
+        """For each tile: a word of weights for each input, then the filters' records."""
+        words = np.ascontiguousarray(tiled(overlapped(weight, TILE), TILE), np.int8).view("<i4")[..., 0]
+        return np.hstack([words, overlapped(records, TILE).reshape(len(words), -1)])
+
     def work(self, target: Target) -> Work:
         """Of one tile, without the epilogue. In Thumb-1 a product overwrites an operand."""
-        each = Work(load=3, load_run=1, alu=self.stored * (1 if target.assembly_guard else 1.75), mac=2 * self.stored)
+        each = Work(load=3, load_run=1, alu=self.stored, mac=2 * self.stored)
         if target.isa == "thumb1":
             each = Work(load=3, alu=7 * self.stored - 4)
         loops = self.runs * (self.iterations + (self.runs > 1)) + 2 * (self.places > 1)
@@ -77,14 +82,43 @@ class TriplesTile(Parameters):
         return self.places * (START + self.runs * self.run * each + loops * LOOP + sums) + TILE_ENDS
 
 
+@dataclass(frozen=True)
+class CompiledTile(TriplesTile):
+    """For a CPU without assembly. A word holds four weights of one filter, so that filters can also run one by one."""
+
+    has_registers: bool = False  # for the sums of all four filters
+
+    narrow_unroll = 16
+
+    @property
+    def at_once(self) -> int:
+        """Filters."""
+        return self.stored if self.has_registers or self.stored < TILE else 2
+
+    @property
+    def run_words(self) -> int:
+        return TILE * -(-self.run // TILE)
+
+    @property
+    def code_bytes(self) -> int:
+        results = LANES * self.at_once * (30 if self.epilogue.is_line else 50)
+        return 90 + 130 * (self.places > 1) + (8 + 12 * self.at_once) * self.unrolled + results
+
+    def work(self, target: Target) -> Work:
+        passes, each = self.stored // self.at_once, Work(load=2 + self.at_once, mac=2 * self.at_once)
+        loops = self.runs * (self.iterations + (self.runs > 1)) + 2 * (self.places > 1)
+        place = Work(alu=4 + 2 * self.at_once) + self.runs * self.run * each + loops * Work(alu=3, branch=1)
+        sums = LANES * self.stored * (Work(alu=2.3) + Work(alu=2, spill=0.5) * (self.places > 1))
+        return self.places * (passes * place + sums) + TILE_ENDS
+
+    def stream(self, weight: Array, records: Array) -> Array:
+        runs = padded(overlapped(weight, TILE).reshape(-1, TILE, weight[0].size // self.run, self.run), TILE, axis=3)
+        words = np.ascontiguousarray(runs, np.int8).view("<i4").transpose(0, 2, 3, 1).reshape(len(runs), -1)
+        return np.hstack([words, overlapped(records, TILE).reshape(len(words), -1)])
+
+
 def sums_fit(weight: Array, pieces: int, low: int, high: int) -> bool:
     """Whether each of so many equal pieces of every filter has sums that fit, for inputs from low to high."""
     cut = weight.reshape(len(weight) * pieces, -1).astype(np.int64)
     rising, falling = np.maximum(cut, 0).sum(axis=1), np.minimum(cut, 0).sum(axis=1)
     return bool(np.maximum(rising * high + falling * low, -rising * low - falling * high).max() < 1 << SUM_BITS - 1)
-
-
-def stream(weight: Array, records: Array) -> Array:
-    """For each tile: a word of weights for each input, then the filters' records."""
-    words = np.ascontiguousarray(tiled(overlapped(weight, TILE), TILE), np.int8).view("<i4")[..., 0]
-    return np.hstack([words, overlapped(records, TILE).reshape(len(words), -1)])

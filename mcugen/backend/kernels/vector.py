@@ -34,7 +34,7 @@ class Vector(Parameters):
 
 def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
-    if not (job.target.assembly_guard and filters.rescale and filters.on_bytes and filters.reads_whole_input):
+    if not (filters.rescale and filters.on_bytes and filters.reads_whole_input):
         return
     if filters.largest_sum >= LARGEST_SUM or not (epilogue := filters.epilogue(job)).fits_tile:
         return
@@ -51,7 +51,9 @@ def forms(job: Job, filters: Filters, inputs: int, largest_sum: int) -> Iterator
     count, share = filters.count, -(-filters.count // -(-filters.count // MOST_FILTERS))
     found = [(VectorTile, size) for size in sorted({share, min(count, QUAD), min(count, MOST_FILTERS)})]
     packs = largest_sum < LARGEST_PACKED_SUM and job.target.isa == "thumb2"
-    if packs and not job.target.has("dsp"):
+    if not job.target.assembly_guard:
+        found = [(FoursTile, QUAD)] * (largest_sum < LARGEST_PACKED_SUM)
+    elif packs and not job.target.has("dsp"):
         found += [(FoursTile, size) for size in (QUAD, MOST_FILTERS) if size < count + 3]
     elif packs and inputs >= QUAD and filters.weight.min() > -128:
         found += [(PairedTile, size) for size in sorted({2, QUAD, share + share % 2}) if size < count + 2]
@@ -80,7 +82,12 @@ def routine_of(job: Job, tile: VectorTile) -> tuple[Routine, Work]:
     code_bytes = 1.7 * code.instructions + 130 if narrow else 3.7 * code.instructions + 60 + 20 * tile.stored
     helpers: tuple[Helper | Routine, ...] = ("assembly", *[SKIPPING] * tile.skips)
     routine = Routine("multiply_vector", tile, round(code_bytes), helpers, f"multiply_{tile.filters}x1_k{tile.inputs}")
-    return routine, tile.tiles * per_tile + Work(branch=3, alu=6 + 2 * tile.sums, spill=6)
+    work = tile.tiles * per_tile + Work(branch=3, alu=6 + 2 * tile.sums, spill=6)
+    if job.target.assembly_guard:
+        return routine, work
+    helpers = ("settle", "is_skipped") if tile.skips else ("settle",)
+    routine = Routine("compiled_vector", tile, routine.code_bytes + 90 + 20 * tile.stored, helpers, routine.symbol)
+    return routine, work + tile.inputs * Work(load=1, alu=1.3) + tile.tiles * tile.stored * Work(spill=-3)
 
 
 def _step(job: Job, epilogue: Epilogue, tile: VectorTile, weights: Storage) -> Step:
@@ -95,7 +102,7 @@ def _step(job: Job, epilogue: Epilogue, tile: VectorTile, weights: Storage) -> S
         Vector(multiply, epilogue.table, weights),
         Cost(work, multiply.code_bytes, read, load_bytes=min(tile.stride, QUAD)),
         code_bytes=12 + 70 * bool(epilogue.table),
-        stack=104 if job.target.isa == "thumb1" else 64,
+        stack=64 if job.target.isa == "thumb2" else 104,
         skips=tile.skips,
     )
 
