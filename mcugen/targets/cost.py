@@ -28,6 +28,8 @@ class Work(TomlTable, frozen=True, kw_only=True):
     mac: float = 0  # one instruction's worth: of two pairs with `dsp`
     wide_multiply: float = 0  # the high word of a 32 by 32-bit product
     float_mac: float = 0
+    vector: float = 0  # an instruction on 16 bytes, in turn with one of another kind
+    lane: float = 0  # an element that such an instruction loads or stores at an address of its own
     branch: float = 0  # taken
     call: float = 0  # with its arguments and saved registers
     cycle: float = 0  # of assembly whose timing its instruction set fixes
@@ -46,7 +48,7 @@ class Work(TomlTable, frozen=True, kw_only=True):
     @property
     def instructions(self) -> float:
         single = self.alu + self.load + self.store + self.mac + self.wide_multiply + self.float_mac + self.branch
-        return single + 8 * self.call + INSTRUCTIONS_PER_CYCLE * self.cycle
+        return single + self.vector + 8 * self.call + INSTRUCTIONS_PER_CYCLE * self.cycle
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ Feature = Literal[
     "unaligned",  # a word may be loaded from any address
     "dsp",  # SMLAD and its kin, on two 16-bit halves
     "fpu",  # Arm's, of single precision
+    "mve",  # Helium, Arm's 128-bit vectors for microcontrollers; only its integer part
     "vectors",  # the compiler may turn short loops into vector instructions
 ]
 FEATURES = frozenset(get_args(Feature))
@@ -33,6 +34,8 @@ class CodeSize(TomlTable, frozen=True, kw_only=True):
 
 class Emulation(TomlTable, frozen=True, kw_only=True):
     core: str = ""  # Unicorn's UC_CPU_ name
+    program: str = ""  # a QEMU, which then runs the C in Unicorn's place
+    machine: str = ""  # QEMU's name for it, and that of its two files in firmware/qemu
     unit: Literal["cycles", "instructions"] = "cycles"
     exact: bool = False
     method: str = "not measured"  # what `bench` says of its figures

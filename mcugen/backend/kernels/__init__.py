@@ -10,6 +10,7 @@ from mcugen.backend.kernels import (
     direct,
     elementwise,
     features,
+    helium,
     linked,
     matmul,
     micro_frontend,
@@ -70,6 +71,7 @@ KERNELS: list[Kernel] = [
     short.KERNEL,
     features.KERNEL,
     micro_frontend.KERNEL,
+    *helium.KERNELS,
 ]
 
 

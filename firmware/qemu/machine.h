@@ -1,0 +1,18 @@
+/* What the harness needs of a machine in QEMU. NAME.c gives this and starts `main`; NAME.ld lays out its memory. */
+#include <stddef.h>
+#include <stdint.h>
+
+/* Files in QEMU's working folder. */
+int mcugen_open_file(const char *name, int to_write);
+size_t mcugen_read_file(int file, void *bytes, size_t size);
+void mcugen_write_file(int file, const void *bytes, size_t size);
+
+/* Ends QEMU with this status. A fault ends it with MCUGEN_FAULT. */
+enum { MCUGEN_FAULT = 70 };
+void mcugen_exit(int status);
+
+/* Of QEMU's virtual clock, which moves by a fixed time for each instruction. It wraps, and has no branch. */
+uint32_t mcugen_ticks(void);
+uint64_t mcugen_nanoseconds(uint32_t ticks);
+
+uint8_t *mcugen_stack_pointer(void);

@@ -1,0 +1,118 @@
+"""Runs the cross-compiled C in QEMU, for CPUs that Unicorn lacks, and counts its instructions.
+
+Nothing here knows a CPU: its file names the QEMU and the machine, and firmware/qemu has the machine's start-up code.
+"""
+
+import functools
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mcugen.backend.interface import PUSHING, Function, unpack
+from mcugen.files import bundled
+from mcugen.ir.numerics import Array
+from mcugen.runners.calls import Call, calls_of
+from mcugen.runners.code import Code
+from mcugen.runners.piped import PipedRunner
+from mcugen.runners.runner import HANG, Build, Emulator, Footprint, Profile, PushProfile, once
+from mcugen.targets.target import Target
+from mcugen.toolchain import compilers
+from mcugen.toolchain.elf import Image, read_image
+from mcugen.toolchain.process import ToolTimeoutError, complaint, run_tool
+
+MACHINES = bundled("firmware") / "qemu"
+OPTIONS = ("-nodefaults", "-display", "none", "-nic", "none", "-semihosting")
+ICOUNT_SHIFT = 7  # an instruction takes 2^7 ns, which is several ticks of any timer of 16 MHz or more
+FAULT_STATUS = 70  # machine.h's
+PAINTED = 1 << 14  # bytes of stack, beyond what the plan expects
+FLASH, RAM = 0x0800_0000, 0x2000_0000  # of programs that are linked only to be measured
+
+
+class Measured(NamedTuple):
+    replies: list[bytes]
+    stack: int
+    instructions: Array  # by call: up to each layer's marks, and after the last mark
+
+
+class QemuRunner(PipedRunner, Emulator):
+    """The model is compiled as the build says. The harness, and each link, go to the CPU's own compiler."""
+
+    def __init__(self, code: Code, folder: Path, build: Build, cpu: Target) -> None:
+        super().__init__(code, folder, build, "qemu_pipe.c")
+        self.cpu, self.platform = cpu, f"emulated {cpu.name}"
+        self.macs_per_second = 1e8 if code.graph.precision == "int8" else 2e7
+        self._linker = (*compilers.compiler_for(cpu), *(each for each in build.extra if each.startswith(("-m", "-flto"))))
+        self._model = once(functools.partial(self._compile, self.source))
+        self._measuring = once(lambda: self._link_measuring("measuring", self.source))
+
+    def _compile(self, source: Path) -> Path:
+        compiler, flags = self.build.compiler or compilers.compiler_for(self.cpu), self.build.flags
+        return compilers.build(compiler, [source], source.with_suffix(".o"), [*compilers.APART, *flags, "-c"])
+
+    def link(self, name: str, sources: Sequence[Path], defines: Sequence[str] = ()) -> Path:
+        harness, source = sources
+        machine, model = self.cpu.emulation.machine, self._model() if source == self.source else self._compile(source)
+        flags = ["-O1", *defines, f"-I{MACHINES}", "-nostartfiles", f"-T{MACHINES / f'{machine}.ld'}"]
+        sources = [harness, MACHINES / f"{machine}.c", model]
+        return compilers.build(self._linker, sources, self.folder / f"{name}.elf", [*flags, *compilers.DROP_UNUSED])
+
+    def _link_measuring(self, name: str, source: Path) -> Path:
+        plan = self.code.plan
+        sizes = {"PAINTED": plan.stack_estimate + PAINTED, "LAYERS": len(plan.layers), "ICOUNT_SHIFT": ICOUNT_SHIFT}
+        return self.link(name, [self.harness, source], [f"-DMCUGEN_{key}={value}" for key, value in sizes.items()])
+
+    def _image(self, name: str, functions: Iterable[Function]) -> Image:
+        """Of a program that holds these functions and nothing else."""
+        script = self.render("memory.ld", flash=FLASH, ram=RAM)
+        flags = [*compilers.DROP_UNUSED, "-nostdlib", f"-T{script.name}", *compilers.keeping(f.symbol for f in functions)]
+        output = self.folder / f"{name}.elf"
+        return read_image(compilers.build(self._linker, [self._model()], output, flags, ["-lc", "-lgcc"]))
+
+    def exchange(self, program: Path, requests: bytes, samples: int) -> tuple[bytes, str | None]:
+        replies, _, failure = self._boot(program, requests, samples)
+        return replies, failure
+
+    def _boot(self, program: Path, requests: bytes, samples: int, *options: str) -> tuple[bytes, bytes, str | None]:
+        """The replies, the measurements, and what went wrong."""
+        emulation, failure = self.cpu.emulation, None
+        command = [emulation.program, "-machine", emulation.machine, *OPTIONS, *options, "-kernel", f"../{program.name}"]
+        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+            for file, content in [("requests", requests), ("replies", b""), ("measures", b"")]:
+                Path(name, file).write_bytes(content)
+            try:
+                result = run_tool(command, timeout=self.seconds_allowed(samples), cwd=Path(name), check=False)
+                if result.returncode:
+                    failure = f"crashes: {'a fault' if result.returncode == FAULT_STATUS else complaint(result)}"
+            except ToolTimeoutError:
+                failure = HANG
+            return Path(name, "replies").read_bytes(), Path(name, "measures").read_bytes(), failure
+
+    def _measure(self, program: Path, calls: Sequence[Call]) -> Measured:
+        replies, counts, failure = self._boot(program, self.requests(calls), len(calls), "-icount", f"{ICOUNT_SHIFT}")
+        results = self.results(calls, replies, failure)
+        rows = np.frombuffer(counts, "<i8").reshape(len(calls), -1)
+        return Measured(results, int(rows[:, 0].max()), rows[:, 1:])
+
+    def profile(self, inputs: Array) -> Profile:
+        calc = self.interface.calc
+        calls, image = calls_of(calc, inputs, None), self._image("calc", [calc])
+        whole = self._measure(self._measuring(), calls)
+        marked = self._measure(self._link_measuring("marked", self.render("marked.c")), calls)
+        counts = marked.instructions[:, : max(len(self.code.plan.layers), 1)].copy()
+        # Marks change the code around them a little, so the largest layer takes up the difference.
+        counts[:, counts.sum(axis=0).argmax()] += whole.instructions[:, -1] - counts.sum(axis=1)
+        sizes = image.flash, image.static_ram, whole.stack
+        return Profile(unpack(calc.results, whole.replies), counts, *sizes, image.functions, self.cpu.name)
+
+    def profile_push(self, calls: Sequence[Call], first: int) -> PushProfile:
+        image = self._image("push", [self.interface.functions[name] for name in PUSHING])
+        replies, stack, instructions = self._measure(self._measuring(), calls)
+        return PushProfile(replies, int(instructions[first:].sum()), image.flash, image.static_ram, stack)
+
+    def footprint(self, sample: Array) -> Footprint:
+        image = self._image("all", self.interface.functions.values())
+        calls = [call_for_stack(function, sample) for function in self.interface.stack_users]
+        return Footprint(image.flash, image.static_ram, self._measure(self._measuring(), calls).stack)
