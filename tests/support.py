@@ -34,7 +34,7 @@ def open_runner(code, place, folder, build):
         return HostRunner(code, folder, build)
     cpu = emulated_cpu(code, None if place == "emulator" else place)
     needs.program(cpu.compiler)
-    needs.package("unicorn")
+    needs.program(cpu.emulation.program) if cpu.emulation.program else needs.package("unicorn")
     return open_emulator(code, folder, build, cpu)
 
 

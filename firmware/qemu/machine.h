@@ -11,8 +11,8 @@ void mcugen_write_file(int file, const void *bytes, size_t size);
 enum { MCUGEN_FAULT = 70 };
 void mcugen_exit(int status);
 
-/* Of QEMU's virtual clock, which moves by a fixed time for each instruction. It wraps, and has no branch. */
+/* A timer that counts up and wraps, at 16 to 100 MHz; and a loop of two instructions, by which its rate is found. */
 uint32_t mcugen_ticks(void);
-uint64_t mcugen_nanoseconds(uint32_t ticks);
+void mcugen_spin(uint32_t turns);
 
 uint8_t *mcugen_stack_pointer(void);

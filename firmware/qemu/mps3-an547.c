@@ -8,7 +8,7 @@
 #define FPGA_COUNTER REGISTER(0x49302018)
 
 enum { OPEN = 0x01, WRITE = 0x05, READ = 0x06, EXIT_WITH_STATUS = 0x20 };
-enum { READ_BINARY = 1, WRITE_BINARY = 5, APPLICATION_EXIT = 0x20026, COUNTER_MHZ = 32 };
+enum { READ_BINARY = 1, WRITE_BINARY = 5, APPLICATION_EXIT = 0x20026 };
 
 extern char mcugen_heap[], mcugen_heap_end[], mcugen_stack_top[];
 int main(void);
@@ -31,14 +31,18 @@ size_t mcugen_read_file(int file, void *bytes, size_t size)
     return size - host(READ, (uintptr_t)file, (uintptr_t)bytes, size);
 }
 
-void mcugen_write_file(int file, const void *bytes, size_t size) { host(WRITE, (uintptr_t)file, (uintptr_t)bytes, size); }
+void mcugen_write_file(int file, const void *bytes, size_t size)
+{
+    host(WRITE, (uintptr_t)file, (uintptr_t)bytes, size);
+}
+
 void mcugen_exit(int status) { host(EXIT_WITH_STATUS, APPLICATION_EXIT, (uintptr_t)status, 0); }
 uint32_t mcugen_ticks(void) { return FPGA_COUNTER; }
-uint64_t mcugen_nanoseconds(uint32_t ticks) { return (uint64_t)ticks * 1000 / COUNTER_MHZ; }
+void mcugen_spin(uint32_t turns) { __asm__ volatile("1: subs %0, #1\nbne 1b" : "+r"(turns) : : "cc"); }
 __attribute__((naked)) uint8_t *mcugen_stack_pointer(void) { __asm__("mov r0, sp\nbx lr"); }
 
 /* For newlib's malloc. */
-void *_sbrk(ptrdiff_t size)
+__attribute__((used)) void *_sbrk(ptrdiff_t size)
 {
     static char *end = mcugen_heap;
     if (size > mcugen_heap_end - end) return (void *)-1;

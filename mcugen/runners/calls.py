@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from mcugen.backend.interface import Function, Interface, pack, unpack
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array
@@ -55,6 +57,13 @@ def calls_of(function: Function, rows: Array, first: int | None = 0) -> list[Cal
     """A call for each row of arguments. `first` numbers the first sample."""
     packed = enumerate(pack(function.arguments, rows))
     return [Call(function, arguments, None if first is None else first + row) for row, arguments in packed]
+
+
+def typical_call(function: Function, sample: Array) -> Call:
+    """On one stored input; or, for a function that converts, on real values."""
+    if not (count := sum(value.count for value in function.arguments)):
+        return Call(function)
+    return calls_of(function, np.full((1, count), 1.3) if function.port else sample[None], None)[0]
 
 
 def results_of(callee: Callee, function: Function, rows: Array) -> Array:

@@ -6,6 +6,7 @@ from mcugen.errors import UsageError, require
 from mcugen.runners import simavr
 from mcugen.runners.avr_runner import AvrRunner
 from mcugen.runners.code import Code
+from mcugen.runners.qemu_runner import QemuRunner
 from mcugen.runners.runner import Build, Emulator
 from mcugen.targets.cpus import find_cpu
 from mcugen.targets.target import Target
@@ -29,6 +30,9 @@ def open_emulator(code: Code, folder: Path, build: Build, cpu: Target) -> Emulat
     if cpu.isa == "avr":
         simavr.host_program("meter")
         return AvrRunner(code.on(cpu), folder, build)
+    if cpu.emulation.program:
+        find_tool(cpu.emulation.program)
+        return QemuRunner(code, folder, build, cpu)
     require("unicorn", "emulate")
     require("capstone", "emulate")
     from mcugen.runners.unicorn_runner import UnicornRunner

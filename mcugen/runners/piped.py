@@ -24,9 +24,9 @@ class PipedRunner(Runner):
 
     def __init__(self, code: Code, folder: Path, build: Build, pipe: str, margin: int = MARGIN) -> None:
         super().__init__(code, folder, build)
-        harness = self.render("calls.c", pipe=f"harness/{pipe}.j2", margin=margin, roles=ROLES, states=STATES)
-        self.traced = once(lambda: self.link("traced", [harness, self.traced_source()]))
-        self.plain = once(lambda: self.link("plain", [harness, self.source]))
+        self.harness = self.render("calls.c", pipe=f"harness/{pipe}.j2", margin=margin, roles=ROLES, states=STATES)
+        self.traced = once(lambda: self.link("traced", [self.harness, self.traced_source()]))
+        self.plain = once(lambda: self.link("plain", [self.harness, self.source]))
 
     @abstractmethod
     def link(self, name: str, sources: Sequence[Path]) -> Path: ...
@@ -36,7 +36,13 @@ class PipedRunner(Runner):
         """The program's replies, and what went wrong if it ended badly."""
 
     def run(self, calls: Sequence[Call]) -> list[bytes]:
-        data, failure = self.exchange(self.plain(), b"".join(map(self._request, calls)), len(calls))
+        return self.results(calls, *self.exchange(self.plain(), self.requests(calls), len(calls)))
+
+    def requests(self, calls: Sequence[Call]) -> bytes:
+        return b"".join(map(self._request, calls))
+
+    def results(self, calls: Sequence[Call], data: bytes, failure: str | None) -> list[bytes]:
+        """From what `exchange` gave. Raises CodeFaultError."""
         results, start = list[bytes](), 0
         for call in calls:
             if (end := start + call.function.result_bytes) >= len(data):

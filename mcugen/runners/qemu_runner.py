@@ -14,7 +14,7 @@ import numpy as np
 from mcugen.backend.interface import PUSHING, Function, unpack
 from mcugen.files import bundled
 from mcugen.ir.numerics import Array
-from mcugen.runners.calls import Call, calls_of
+from mcugen.runners.calls import Call, calls_of, typical_call
 from mcugen.runners.code import Code
 from mcugen.runners.piped import PipedRunner
 from mcugen.runners.runner import HANG, Build, Emulator, Footprint, Profile, PushProfile, once
@@ -25,7 +25,7 @@ from mcugen.toolchain.process import ToolTimeoutError, complaint, run_tool
 
 MACHINES = bundled("firmware") / "qemu"
 OPTIONS = ("-nodefaults", "-display", "none", "-nic", "none", "-semihosting")
-ICOUNT_SHIFT = 7  # an instruction takes 2^7 ns, which is several ticks of any timer of 16 MHz or more
+COUNTING = ("-icount", "shift=7")  # an instruction takes 2^7 ns, which is two ticks or more of the machine's timer
 FAULT_STATUS = 70  # machine.h's
 PAINTED = 1 << 14  # bytes of stack, beyond what the plan expects
 FLASH, RAM = 0x0800_0000, 0x2000_0000  # of programs that are linked only to be measured
@@ -44,7 +44,8 @@ class QemuRunner(PipedRunner, Emulator):
         super().__init__(code, folder, build, "qemu_pipe.c")
         self.cpu, self.platform = cpu, f"emulated {cpu.name}"
         self.macs_per_second = 1e8 if code.graph.precision == "int8" else 2e7
-        self._linker = (*compilers.compiler_for(cpu), *(each for each in build.extra if each.startswith(("-m", "-flto"))))
+        for_linker = (flag for flag in build.extra if flag.startswith(("-m", "-flto")))
+        self._linker = (*compilers.compiler_for(cpu), *for_linker)
         self._model = once(functools.partial(self._compile, self.source))
         self._measuring = once(lambda: self._link_measuring("measuring", self.source))
 
@@ -61,13 +62,14 @@ class QemuRunner(PipedRunner, Emulator):
 
     def _link_measuring(self, name: str, source: Path) -> Path:
         plan = self.code.plan
-        sizes = {"PAINTED": plan.stack_estimate + PAINTED, "LAYERS": len(plan.layers), "ICOUNT_SHIFT": ICOUNT_SHIFT}
+        sizes = {"PAINTED": plan.stack_estimate + PAINTED, "LAYERS": len(plan.layers)}
         return self.link(name, [self.harness, source], [f"-DMCUGEN_{key}={value}" for key, value in sizes.items()])
 
     def _image(self, name: str, functions: Iterable[Function]) -> Image:
         """Of a program that holds these functions and nothing else."""
         script = self.render("memory.ld", flash=FLASH, ram=RAM)
-        flags = [*compilers.DROP_UNUSED, "-nostdlib", f"-T{script.name}", *compilers.keeping(f.symbol for f in functions)]
+        kept = compilers.keeping([function.symbol for function in functions])
+        flags = [*compilers.DROP_UNUSED, "-nostdlib", f"-T{script.name}", *kept]
         output = self.folder / f"{name}.elf"
         return read_image(compilers.build(self._linker, [self._model()], output, flags, ["-lc", "-lgcc"]))
 
@@ -78,7 +80,8 @@ class QemuRunner(PipedRunner, Emulator):
     def _boot(self, program: Path, requests: bytes, samples: int, *options: str) -> tuple[bytes, bytes, str | None]:
         """The replies, the measurements, and what went wrong."""
         emulation, failure = self.cpu.emulation, None
-        command = [emulation.program, "-machine", emulation.machine, *OPTIONS, *options, "-kernel", f"../{program.name}"]
+        command = [emulation.program, "-machine", emulation.machine, *OPTIONS, *options]
+        command += ["-kernel", f"../{program.name}"]
         with tempfile.TemporaryDirectory(dir=self.folder) as name:
             for file, content in [("requests", requests), ("replies", b""), ("measures", b"")]:
                 Path(name, file).write_bytes(content)
@@ -91,7 +94,7 @@ class QemuRunner(PipedRunner, Emulator):
             return Path(name, "replies").read_bytes(), Path(name, "measures").read_bytes(), failure
 
     def _measure(self, program: Path, calls: Sequence[Call]) -> Measured:
-        replies, counts, failure = self._boot(program, self.requests(calls), len(calls), "-icount", f"{ICOUNT_SHIFT}")
+        replies, counts, failure = self._boot(program, self.requests(calls), len(calls), *COUNTING)
         results = self.results(calls, replies, failure)
         rows = np.frombuffer(counts, "<i8").reshape(len(calls), -1)
         return Measured(results, int(rows[:, 0].max()), rows[:, 1:])
@@ -114,5 +117,5 @@ class QemuRunner(PipedRunner, Emulator):
 
     def footprint(self, sample: Array) -> Footprint:
         image = self._image("all", self.interface.functions.values())
-        calls = [call_for_stack(function, sample) for function in self.interface.stack_users]
+        calls = [typical_call(function, sample) for function in self.interface.stack_users]
         return Footprint(image.flash, image.static_ram, self._measure(self._measuring(), calls).stack)

@@ -12,7 +12,7 @@ from mcugen.backend.interface import PUSHING, Function, unpack
 from mcugen.backend.ports import Value
 from mcugen.ir.numerics import Array
 from mcugen.runners import machine
-from mcugen.runners.calls import Call, CodeFaultError, calls_of
+from mcugen.runners.calls import Call, CodeFaultError, calls_of, typical_call
 from mcugen.runners.code import Code
 from mcugen.runners.cores import core_of
 from mcugen.runners.counter import Counter
@@ -120,8 +120,7 @@ class UnicornRunner(Emulator):
         self.traced = once(lambda: self._link("traced", self.traced_source(machine.LOG), [self.interface.calc]))
 
     def _link(self, name: str, source: Path, functions: Iterable[Function]) -> Image:
-        symbols = [function.symbol for function in functions]
-        kept = [f"-Wl,-e,{symbols[0]}", *(f"-Wl,-u,{symbol},--require-defined={symbol}" for symbol in symbols)]
+        kept = compilers.keeping([function.symbol for function in functions])
         hosted = compilers.has_c_library(self.compiler) and "-ffreestanding" not in (*self.compiler, *self.build.flags)
         flags = [*compilers.DROP_UNUSED, *self.build.flags, "-nostdlib", f"-T{self._script.name}", *kept]
         libraries = ["-lc", "-lgcc"] if hosted else ["-ffreestanding", "-lgcc"]
@@ -196,9 +195,7 @@ class UnicornRunner(Emulator):
         image, depths = self.plain(), []
         painted = range(machine.STACK_TOP)[-min(self.code.plan.stack_estimate + PAINTED, machine.STACK_BYTES) :]
         for function in self.interface.stack_users:
-            count = sum(value.count for value in function.arguments)
-            row = np.full((1, count), 1.3) if function.port else sample[None]
-            caller = Caller(self, image, calls_of(function, row, None) if count else [Call(function)])
+            caller = Caller(self, image, [typical_call(function, sample)])
             caller.machine.fill(painted, b"")
             list(caller)
             depths.append(len(caller.machine.read(painted.start, len(painted)).lstrip(machine.PAINT)))

@@ -12,7 +12,8 @@ from mcugen.targets.target import Target
 from mcugen.toolchain.process import run_tool
 
 LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
-DROP_UNUSED = ("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
+APART = ("-ffunction-sections", "-fdata-sections")
+DROP_UNUSED = (*APART, "-Wl,--gc-sections")
 BUILD_SECONDS = 1800
 
 
@@ -36,6 +37,11 @@ def compiler_for(cpu: Target) -> tuple[str, ...]:
 def has_c_library(compiler: tuple[str, ...]) -> bool:
     """Whether a cross compiler has its libc, which is often a package of its own."""
     return Path(os.fsdecode(run_tool([*compiler, "-print-file-name=libc.a"]).stdout.strip())).is_absolute()
+
+
+def keeping(symbols: Sequence[str]) -> list[str]:
+    """The flags that link these functions, of which the first is the entry."""
+    return [f"-Wl,-e,{symbols[0]}", *(f"-Wl,-u,{symbol},--require-defined={symbol}" for symbol in symbols)]
 
 
 def build(

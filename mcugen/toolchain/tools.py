@@ -34,7 +34,7 @@ TOOLS = {
         "riscv64-unknown-elf-gcc",
     ),
     "avr-gcc": _packaged("build for AVR", "gcc-avr avr-libc", "osx-cross/avr/avr-gcc", "avr-toolchain"),
-    "qemu-system-arm": _packaged("emulate Cortex-M boards", "qemu-system-arm", "qemu", "qemu"),
+    "qemu-system-arm": _packaged("emulate Cortex-M boards, and Helium", "qemu-system-arm", "qemu", "qemu"),
     "qemu-system-riscv32": _packaged("emulate RISC-V boards", "qemu-system-misc", "qemu", "qemu"),
     "libsimavr": _packaged("emulate AVR", "libsimavr-dev", "--HEAD osx-cross/avr/simavr", None),
     "avrdude": _packaged("program Arduino boards", "avrdude", "avrdude", "avrdude"),

@@ -47,7 +47,8 @@ def test_a_new_file_is_a_new_cpu(tmp_path, monkeypatch):
     ("name", "like"),
     [
         *((name, "cortex-m0") for name in ("cortex-m0+", "cortex-m0plus", "cortex-m23")),
-        *((name, "cortex-m4") for name in ("cortex-m4f", "cortex-m7", "Cortex-M33", "cortex-m55")),
+        *((name, "cortex-m4") for name in ("cortex-m4f", "cortex-m7", "Cortex-M33")),
+        ("cortex-m85", "cortex-m55"),
         ("rv32imac", "rv32imc"),
     ],
 )

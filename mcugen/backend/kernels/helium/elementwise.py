@@ -4,15 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from mcugen.backend.epilogue import Rescaler
 from mcugen.backend.kernels import binary
 from mcugen.backend.kernels.binary import Blend, Combination
 from mcugen.backend.kernels.helium import lanes
 from mcugen.backend.kernels.helium.lanes import INSTRUCTION_BYTES, SUMS, LaneEpilogue, rescale_instructions, vectors_in
 from mcugen.backend.kernels.loops import Loop
-from mcugen.backend.lower.fuse import results_of
 from mcugen.backend.step import EACH_ROW, Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.ops import Activation, Add, Clip, Multiply

@@ -59,7 +59,9 @@ def offer(job: Job) -> Iterator[Step]:
     work = window.size[0] * passes * (LINE + pieces.work(count)) + lanes.fill_work(result.row_size * (1 + 3 * averages))
     if averages:
         pool = _averaging(job, plain, replace(pool, start=(zero - source.zero) * window.area))
-        work += vectors_in(result.row_size, SUMS) * Work(vector=11) if pool.means else result.row_size * (RESULT + DIVISION)
+        work += (
+            vectors_in(result.row_size, SUMS) * Work(vector=11) if pool.means else result.row_size * (RESULT + DIVISION)
+        )
     elif job.stage.activations or source.offset != result.offset:
         pool = replace(pool, table=lanes.table_of(job))
     if pool.table:
