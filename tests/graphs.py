@@ -22,6 +22,7 @@ from mcugen.ir.ops.micro_frontend import BANDS, FEATURES, NOISE
 from mcugen.ir.tensor import Tensor
 from mcugen.quantize.weights import quantize_operator
 from mcugen.verify.probes import probe_inputs
+from tests.random_trees import random_trees
 
 PRECISIONS = ("int8", "int16", "float32")
 WEIGHT_STYLES = ("random", "extreme", "highest", "lowest", "zero", "sparse", "dead", "huge", "4-bit", "2-bit")
@@ -175,6 +176,13 @@ class Builder:
 
     def features(self, op):
         return self.add_node(op, [self.last], self._covering(op.forward([self.real()])))
+
+    def trees(self, **shape):
+        real, source = self.real(), Tensor(self.last, self.shape(), self.quant())
+        op = random_trees(self.random, real.reshape(source.size, -1).T, **shape)
+        if quant := self._covering(op.forward([real])):
+            op = replace(op.quantized([source], [Tensor("", op.base.shape, quant)]), splits=op.splits)
+        return self.add_node(op, [self.last], quant)
 
     def micro_frontend(self, hop=160, result=FEATURES):
         sound, noise = self.last, self.state((BANDS,), NOISE).last

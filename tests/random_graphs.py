@@ -263,6 +263,19 @@ def _recurrent(choose, builder):
         builder.update(state, result)
 
 
+def _trees(choose, builder):
+    results = _count(choose, 12)
+    builder.trees(
+        trees=choose.randint(results, 40),
+        splits=choose.choice([0, 3, 10, 100]),
+        results=results,
+        width=choose.choice([1, results]),
+        aggregate=choose.choice(["sum", "sum", "sum", "min", "max"]),
+        shared=choose.choice([0, 0, 0.2]),
+        votes=_sometimes(choose, 0.4),
+    )
+
+
 def _softmax(choose, builder):
     builder.softmax(log=_sometimes(choose), micro=_sometimes(choose, 0.5), beta=choose.choice([1.0, 1.0, 0.3, 4.0]))
 
@@ -312,6 +325,7 @@ def _further_input(choose, builder):
 
 EDGES = (_history, _history, _history, _recurrence, _further_input, _further_input)
 ANY_SHAPE = (arithmetic, arithmetic, _elementwise, _elementwise, _residual, _with_constant, _concat, _layout)
+ANY_SHAPE += (_trees,)
 FOR_MAPS = (*[_conv, _conv_and_pool] * 5, *[_pointwise, _depthwise] * 3, *[_max_pool, _average_pool] * 2, _gate, _dense)
 FOR_MAPS += (_resample, _recurrent) * 3
 

@@ -75,7 +75,7 @@ def inspect_model(model: Model | PathLike) -> Summary:
     layers = tuple(_layer(graph, node) for node in graph.nodes)
     test = model.training.get("test")
     inputs = tuple(
-        EdgeSummary(each.name, each.shape, each.quant, bool(each.scaling), source.takes_bytes, source.channels_first)
+        EdgeSummary(each.name, each.shape, each.quant, each.is_converted, source.takes_bytes, source.channels_first)
         for each, source in zip(graph.inputs, model.sources, strict=True)
     )
     outputs = tuple(
@@ -110,7 +110,7 @@ def inspect_model(model: Model | PathLike) -> Summary:
 
 def _layer(graph: Graph, node: Node) -> LayerSummary:
     op, shape = node.op, graph.shapes[node.name]
-    macs, parameters = op.macs(shape), 0
+    macs, parameters = op.macs(shape), op.parameter_count
     if isinstance(op, Linear):
         places = shape[0] * shape[1] if isinstance(op, Conv) else 1
         parameters = macs // places + op.bias.size

@@ -24,6 +24,7 @@ from mcugen.train.recipe import CLASSIC
 from mcugen.train.run import Listener, Run, record_of
 from mcugen.train.saving import Destination
 from mcugen.train.scaling import in_natural_units, learn_scaler
+from mcugen.train.trees import check_for_trees, train_trees
 
 
 def train_model(
@@ -50,6 +51,8 @@ def train_model(
     sources = [source for source in (data, options.test_data) if source and not isinstance(source, Samples | Dataset)]
     destination = None if output is None else Destination(output, sources)
     earlier = None
+    if design.has_trees:
+        check_for_trees(design, settings, resume)
     if resume:
         if destination is None:
             raise UsageError("resuming needs the output file of the earlier run")
@@ -66,6 +69,11 @@ def train_model(
     dataset, listener = dataset if chosen.hold_out else _holding_nothing_out(dataset), listener or Listener()
     for note in dataset.notes:
         listener.on_note(note)
+    if design.has_trees:
+        model = train_trees(replace(design, recipe=chosen), dataset, seed, listener)
+        if destination:
+            destination.finish(model)
+        return model
     # One BLAS thread is fastest for these small products, and keeps the sums independent of the number of cores.
     with threadpool_limits(1, "blas"):
         teacher = _teacher(chosen.teacher, dataset, seed, listener) if chosen.teacher else None

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from mcugen.ir.graph import Graph, InputScaling, OutputScaling
+from mcugen.ir.ranking import Ranking
 from mcugen.ir.tensor import Tensor
 
 Role = Literal[
@@ -53,6 +54,7 @@ class Port:
     tensor: Tensor
     scaling: InputScaling | OutputScaling | None
     prefix: str
+    ranking: Ranking | None = None
 
     @property
     def name(self) -> str:
@@ -78,7 +80,7 @@ def ports_of(graph: Graph, prefix: str) -> tuple[tuple[Port, ...], tuple[Port, .
     inputs = zip(_numbers(graph.inputs), graph.inputs, strict=True)
     outputs = zip(_numbers(graph.outputs), graph.outputs, graph.output_tensors, strict=True)
     return (
-        tuple(Port("input", number, each.name, each, each.scaling, prefix) for number, each in inputs),
+        tuple(Port("input", number, each.name, each, each.scaling, prefix, each.ranking) for number, each in inputs),
         tuple(Port("output", number, each.name, tensor, each.scaling, prefix) for number, each, tensor in outputs),
     )
 

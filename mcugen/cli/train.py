@@ -75,7 +75,7 @@ def _augment(context: click.Context, option: click.Parameter, wanted: bool | Non
 def command(
     architecture: str, data: str, output: Path, data_options: DataOptions, as_json: bool, **choices: Any
 ) -> None:
-    """Train a network, and save the epoch with the lowest validation loss."""
+    """Train trees or a network, of which the epoch with the lowest validation loss is saved."""
     given = {name: value for name, value in choices.items() if value is not None}
     with common.progress() as bars:
         bar = bars.add_task("Training", total=1)
@@ -123,11 +123,12 @@ def _print_result(model: Model, saved: Path) -> None:
         common.print_by_class(score, model.classes)
         common.say()
     early = ", then stopped early" if record["stopped"] == "early" else ""
+    best = {"Best epoch": f"{record['best_epoch']} of {len(record['history'])}{early}"}
     common.print_facts(
         {
             "Test samples": test.get("samples", "none"),
             **common.score_facts(test | {"score": score}, "Test "),
-            "Best epoch": f"{record['best_epoch']} of {len(record['history'])}{early}",
+            **({"Trees": f"{record['trees']:,}, with {record['splits']:,} splits"} if "trees" in record else best),
             "Saved": saved,
         }
     )

@@ -208,7 +208,8 @@ def _natural(pool: Pool, x: Array, model: Model, index: int, request: Request) -
         return x if x.dtype == np.uint8 else _unscaled_pixels(pool, x), ()
     if pool.kind == "sound":
         return x, ()
-    quant = None if model.training else model.graph.inputs[index].quant  # an imported model's own
+    edge = model.graph.inputs[index]
+    quant = None if model.training or edge.ranking else edge.quant  # an imported model's own
     if quant and pool.saved_as == quant.dtype and (source.quantized or x.itemsize == 1):
         return quant.dequantize(x), ()  # already quantised
     saved_shape = pool.x.shape[1:] if len(x) > 1 else pool.x.shape  # a lone sample may lack the batch axis

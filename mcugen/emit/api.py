@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from mcugen.backend.interface import Function, Interface
 from mcugen.backend.ports import Port, Value
-from mcugen.backend.storage import Storage, View
+from mcugen.backend.storage import Storage, View, narrowest
 from mcugen.emit.driver import Driver
 from mcugen.emit.environment import c_call, c_float
 from mcugen.emit.stream import NamedSegment
 from mcugen.ir.graph import Graph, InputScaling
 from mcugen.ir.model import Head, Model, Source
 from mcugen.ir.numerics import Quant
+from mcugen.ir.ranking import Ranking, ordered
 
 AXES = {  # by the rank, and whether channels come first
     (2, False): "length, channels",
@@ -30,12 +33,22 @@ class ColumnScaling:
     column: str  # of the element `index`
 
 
+@dataclass(frozen=True)
+class ColumnCuts:
+    """A Ranking, with its cuts as keys."""
+
+    keys: Storage
+    starts: Storage
+    column: str  # of the element `index`
+
+
 class Api:
     """An Interface as the templates print it."""
 
     def __init__(self, model: Model, interface: Interface, driver: Driver, scores: View) -> None:
         self.model, self.interface = model, interface
         self.scalings = {port: _scaling(port) for port in interface.ports}
+        self.cuts = {port: _cuts(port, port.ranking) for port in interface.inputs if port.ranking}
         self.stops_early = "classify" in interface.functions and scores.storage.home == "workspace"
         state = "&static_state" if driver.starts_as_zeros else "ready_state()"
         self.statics = {"workspace": "&static_workspace", "state": state}  # what `calc` gives `calc_r`
@@ -97,15 +110,26 @@ def _scaling(port: Port) -> ColumnScaling | None:
     offsets, factors = (
         Storage.constant(f"{port.name}_{role}", each.astype("float32")) for role, each in arrays.items()
     )
-    column = "0" if offsets.size == 1 else "index" if offsets.size == port.tensor.size else f"index % {offsets.size}"
-    return ColumnScaling(offsets, factors, column)
+    return ColumnScaling(offsets, factors, _column(port, offsets.size))
+
+
+def _cuts(port: Port, ranking: Ranking) -> ColumnCuts:
+    keys = Storage.constant(f"{port.name}_cuts", np.resize(ordered(ranking.cuts), max(ranking.cuts.size, 1)))
+    starts = Storage.constant(f"{port.name}_starts", narrowest(ranking.starts))
+    return ColumnCuts(keys, starts, _column(port, starts.size - 1))
+
+
+def _column(port: Port, columns: int) -> str:
+    return "0" if columns == 1 else "index" if columns == port.tensor.size else f"index % {columns}"
 
 
 def _input_notes(port: Port, source: Source) -> list[str]:
     tensor, quant = port.tensor, port.tensor.quant
     axes = AXES.get((len(tensor.shape), source.channels_first))
     shape = " x ".join(map(str, tensor.shape)) + (f" ({axes})" if axes else "")
-    if port.scaling and quant:
+    if port.ranking:
+        meaning = f"{tensor.dtype}_t ranks among the trees' thresholds, made by {port.prefix}_quantize_{port.name}"
+    elif port.scaling and quant:
         meaning = f"{quant.dtype}_t, made from natural units by {port.prefix}_quantize_{port.name}"
     elif source.takes_bytes and (not quant or (quant.scale, quant.zero_point) == (1, 0)):
         meaning = f"{port.c_type}: the raw values, 0 to 255"

@@ -35,7 +35,7 @@ def render_report(
             scored=scored,
             cycles=cycles,
             notes=notes,
-            curves=training.history and figures.curves(training),
+            curves=() if training.trees else training.history and figures.curves(training),
             features=feature_pictures(export.model, scored),
             confusion=_confusion(export.model, training, scored),
             mistakes=scored and _mistakes(export.model, scored),

@@ -33,6 +33,7 @@ class Training:
 
     history: tuple[Epoch, ...] = ()
     best_epoch: int | None = None
+    trees: int | None = None  # which are grown at once, with no curve
     test: TestScores | None = None
 
 

@@ -14,6 +14,7 @@ from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Op
+from mcugen.ir.ranking import Ranking
 from mcugen.ir.tensor import Shape, Tensor, row_shape, shape_text
 
 INPUT, OUTPUT = "input", "output"  # what `Graph.chain` calls its two ends
@@ -73,6 +74,12 @@ class OutputScaling:
 @dataclass(frozen=True, eq=False)
 class Input(Tensor):
     scaling: InputScaling | None = None
+    ranking: Ranking | None = None  # in place of any scaling and rounding
+
+    @property
+    def is_converted(self) -> bool:
+        """Whether its `quant` alone does not lead from natural units to its integers."""
+        return bool(self.scaling or self.ranking)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -162,6 +169,8 @@ class Graph:
         if len({output.name for output in self.outputs}) < len(self.outputs):
             raise McugenError("two outputs have the same name")
         for source in self.inputs:
+            if source.ranking and (source.scaling or not source.ranking.fits(source)):
+                raise McugenError("the input's ranks do not fit it")
             for array in (source.scaling.mean, source.scaling.gain) if source.scaling else ():
                 fits = array.ndim > 0 and array.shape == source.shape[-array.ndim :]
                 if not (source.quant and fits and np.all(np.isfinite(array))):
@@ -206,6 +215,10 @@ class Graph:
     def scores(self) -> str:
         """The tensor that decides the first output's class."""
         return self.scores_of(self.outputs[0].tensor)
+
+    @property
+    def scores_are_probabilities(self) -> bool:
+        return (node := self.by_name.get(self.scores)) is not None and node.op.gives_probabilities
 
     def scores_of(self, name: str) -> str:
         """The tensor that decides an output's class: the one before any final tanh, softmax or the like."""

@@ -25,6 +25,8 @@ def quantize(source: Input, values: Array) -> Array:
     """The twin of `nerve_quantize_input`."""
     if source.quant is None:
         return values.astype(np.float32, copy=False)
+    if source.ranking:
+        return source.ranking.ranks(values, source.quant)
     if scaling := source.scaling:
         with np.errstate(over="ignore", invalid="ignore"):
             values = (values.astype(np.float32) - scaling.mean.astype(np.float32)) * scaling.gain.astype(np.float32)

@@ -80,6 +80,11 @@ class Op(ABC):
         """What takes much time beside those, as so many of them. Time limits allow for it."""
         return 0
 
+    @property
+    def parameter_count(self) -> int:
+        """For reports: the numbers that it has learnt, where they are no weights."""
+        return 0
+
     # The graph calls these three. Override them for several results, or for floats and integers together.
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
@@ -138,6 +143,11 @@ class Op(ABC):
     @property
     def keeps_order(self) -> bool:
         """Whether the largest input of a vector always gives a largest result, in the same place."""
+        return False
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether, as a classifier's scores, its results are the classes' shares of 1 and no logits."""
         return False
 
     @property

@@ -14,6 +14,7 @@ from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.quality import Quality, compare
 from mcugen.quantize.ranges import Activations
 from mcugen.quantize.search import Quantized, quantize
+from mcugen.quantize.trees import quantize_trees
 
 Precision = Literal["int8", "int16", "float32"]
 Quantizer = Callable[[Model, Array, Activations, Array | None], Quantized]
@@ -39,6 +40,12 @@ def convert_model(
             f"this model is already {graph.precision} and keeps its scales: "
             f"leave out --precision, or export the float model that it came from as {asked}"
         )
+    if (
+        not is_integer
+        and asked != "float32"
+        and (trees := quantize_trees(model, samples.x if samples else None, asked))
+    ):
+        return _checked(model, trees, samples, max_loss, held_out)
     if is_integer or asked == "float32" or not (asked or samples):
         graph = simplify(graph)
         return Converted(graph, compare(model, graph, samples, held_out) if samples else None)
@@ -61,6 +68,15 @@ def convert_model(
             "the limit; or give more typical --calibrate data, or accept the loss with --max-loss"
         )
     return chosen
+
+
+def _checked(
+    model: Model, trees: Quantized, samples: Samples | None, max_loss: float | None, held_out: int
+) -> Converted:
+    quality = compare(model, trees.graph, samples, held_out) if samples else None
+    if quality and (loss := quality.collapse(max_loss)):
+        raise McugenError(f"{trees.graph.precision} {loss}: leave out --precision, or pass --precision float32")
+    return Converted(trees.graph, quality, trees.remedies, trees.layer_errors)
 
 
 def _coarsest(

@@ -24,6 +24,8 @@ Function = Literal["relu", "relu6", "leaky_relu", "tanh", "sigmoid", "hard_swish
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 Hertz = Annotated[float, Meta(ge=0, le=1e12)]
 Bands = Annotated[int, Meta(ge=1, le=limits.FRAME_STEPS)]
+TreeCount = Annotated[int, Meta(ge=1, le=limits.TRAINED_TREES)]
+Leaves = Annotated[int, Meta(ge=2, le=1 << 16)]
 Scaling = Literal["standard", "unit", "symmetric", "none"]
 
 
@@ -160,6 +162,22 @@ class MfccLayer(MelLayer, frozen=True, kw_only=True, tag="mfcc"):
     coefficients: Count = 10
 
 
+class TreeLayer(LayerSpec, frozen=True, kw_only=True):
+    """The last layer, after nothing but features."""
+
+
+class ForestLayer(TreeLayer, frozen=True, kw_only=True, tag="forest"):
+    trees: TreeCount = 100
+    leaves: Leaves | None = None  # the most in a tree
+    extra: bool = False  # extremely randomised trees
+
+
+class BoostingLayer(TreeLayer, frozen=True, kw_only=True, tag="boosting"):
+    rounds: TreeCount = 100
+    leaves: Leaves = 31
+    rate: Annotated[float, Meta(gt=0, le=1)] = 0.1
+
+
 AnyLayer = (
     DenseLayer
     | ConvLayer
@@ -179,6 +197,8 @@ AnyLayer = (
     | MfccLayer
     | BandsLayer
     | StatisticsLayer
+    | ForestLayer
+    | BoostingLayer
 )
 LAYER_TYPES = [layer.__struct_config__.tag for layer in get_args(AnyLayer)]
 
@@ -198,6 +218,10 @@ class Architecture:
     scaling: Scaling | None  # None: `unit` for bytes, `standard` for the rest
     recipe: Recipe
 
+    @property
+    def has_trees(self) -> bool:
+        return any(isinstance(layer, TreeLayer) for layer in self.layers)
+
     def with_hidden(self, units: Sequence[int]) -> Self:
         """With these sizes for the hidden dense layers, each otherwise like the first."""
         first = self.layers[0]
@@ -212,6 +236,8 @@ class Architecture:
         """With all weights at this many bits."""
         if bits not in get_args(Bits):
             raise UsageError(f"weights have 8, 4 or 2 bits, not {bits}")
+        if self.has_trees:
+            raise UsageError(f"{self.name} has no weights: leave out --weight-bits, and give it fewer trees or leaves")
         change = msgspec.structs.replace
         layers = (change(layer, bits=bits) if isinstance(layer, Weighted) else layer for layer in self.layers)
         return replace(self, layers=tuple(layers))

@@ -37,11 +37,30 @@ def build_graph(
     architecture: spec.Architecture, shape: Shape, outputs: int, seed: int, signal: Signal | None = None
 ) -> Graph:
     """The layers alone: this graph takes scaled inputs and, for a regression, gives scaled targets."""
+    graph = _built(architecture, architecture.layers, shape, outputs, seed, signal)
+    if not any(node.op.trained and node.op.macs(graph.shapes[node.name]) for node in graph.nodes):
+        raise McugenError(f"{architecture.name} has no weights to train: add a dense or conv layer")
+    return graph
+
+
+def front_graph(architecture: spec.Architecture, shape: Shape, signal: Signal | None) -> Graph:
+    """All but the last layer."""
+    return _built(architecture, architecture.layers[:-1], shape, 0, 0, signal)
+
+
+def _built(
+    architecture: spec.Architecture,
+    layers: tuple[spec.LayerSpec, ...],
+    shape: Shape,
+    outputs: int,
+    seed: int,
+    signal: Signal | None,
+) -> Graph:
     builder = _Builder(shape, outputs, architecture.recipe.init == "glorot", np.random.default_rng([seed, 0]))
     if any(isinstance(layer, spec.FeatureLayer) for layer in architecture.layers):
         builder.take_signal(signal or Signal(Input(INPUT, shape, SAMPLES)))
     seen: Counter[str] = Counter()
-    for number, layer in enumerate(architecture.layers, 1):
+    for number, layer in enumerate(layers, 1):
         seen[layer.type] += 1
         name = layer.name or f"{layer.type}{seen[layer.type]}"
         try:
@@ -53,8 +72,6 @@ def build_graph(
         raise McugenError(
             f"{architecture.name}: no later layer reads {unused[0]!r}: remove it, or name it in `input` or `with`"
         )
-    if not builder.weights:
-        raise McugenError(f"{architecture.name} has no weights to train: add a dense or conv layer")
     return graph
 
 
@@ -133,6 +150,8 @@ class _Builder:
                 self._add(name, ops.Add(), self._result_of(layer.other))
             case spec.ConcatLayer():
                 self._add(name, ops.Concat(len(self.shape) - 1), self._result_of(layer.other))
+            case spec.TreeLayer():
+                raise McugenError("trees have no weights, and are only made by training")
             case spec.FeatureLayer():
                 assert self.signal
                 if layer.input not in (None, INPUT):

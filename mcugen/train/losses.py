@@ -80,14 +80,19 @@ def _one_hot(labels: Array, like: Array, base: float, rise: float) -> Array:
 
 def choose_objective(recipe: Recipe, data: Dataset) -> Objective:
     if data.task == "regression":
-        if recipe.class_weights:
-            raise UsageError("a regression has no classes to weigh: leave out --class-weights")
+        sample_weights(recipe, data)
         return Squared()
     smoothing = recipe.label_smoothing
     plain = CrossEntropy(smoothing) if recipe.loss == "cross_entropy" else SquaredClasses(1 - smoothing)
     if recipe.class_weights:
         plain = Weighted(plain, np.append(_class_weights(recipe.class_weights, data), np.float32(1)))  # for NO_CLASS
     return WithNoClass(plain) if recipe.augment.background and data.reading.is_sound else plain
+
+
+def sample_weights(recipe: Recipe, data: Dataset) -> Array | None:
+    if recipe.class_weights and data.task == "regression":
+        raise UsageError("a regression has no classes to weigh: leave out --class-weights")
+    return _class_weights(recipe.class_weights, data)[data.train.y] if recipe.class_weights else None
 
 
 def trained_tensor(graph: Graph, recipe: Recipe) -> str:

@@ -134,7 +134,7 @@ class Run:
         """The best model, scored on the test data. Nothing before this looks at that data."""
         assert self.model
         ending = "early" if len(self.model.training["history"]) < self.recipe.epochs else "finished"
-        scores = _scores(self.model, self.data.test) if self.data.test else None
+        scores = scores_on(self.model, self.data.test) if self.data.test else None
         outcome = {"stopped": "interrupted" if interrupted else ending, "test": scores}
         training = self.model.training | outcome | {HELD_OUT: self._record.held_out_samples}
         return replace(self.model, calibration=stored_samples(self.model.graph, self._typical)[0], training=training)
@@ -144,7 +144,7 @@ def _weight_bits(graph: Graph) -> list[int | None]:
     return [getattr(node.op, "bits", None) for node in graph.nodes]
 
 
-def _scores(model: Model, samples: Samples) -> dict[str, Any]:
+def scores_on(model: Model, samples: Samples) -> dict[str, Any]:
     assert samples.y is not None
     name = model.graph.output if model.task == "regression" else model.graph.scores
     results = float_tensors(model.graph, samples.x, {name})[name]

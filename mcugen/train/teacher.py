@@ -8,12 +8,14 @@ from mcugen.data import Dataset
 from mcugen.data.digests import digests
 from mcugen.errors import UsageError
 from mcugen.ir import interpreter
+from mcugen.ir.graph import Graph
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Softmax
 from mcugen.train.recipe import Recipe
 from mcugen.train.scaling import Scaler
 
+LEAST_SHARE = 0.002  # of a class for which no tree of a forest votes
 SWAPPED_VALUES = 0.2  # the share of a made-up row's values that come from other rows
 
 
@@ -44,9 +46,15 @@ class Teacher:
     def _gradient(self, results: Array, answers: Array) -> Array:
         if self.targets:
             return np.asarray(results - ((answers - self.targets.center) / self.targets.spread).T, results.dtype)
+        answers = logits(self.graph, answers)
         scores = np.vstack([np.zeros(len(answers)), answers.T]) if answers.shape[1] == 1 else answers.T
         soften = Softmax(beta=1 / self.recipe.temperature).forward
         return np.asarray(self.recipe.temperature * (soften([results]) - soften([scores])), results.dtype)
+
+
+def logits(graph: Graph, scores: Array) -> Array:
+    """A classifier's scores, as what a softmax turns into probabilities."""
+    return np.log(np.maximum(scores, 0) + LEAST_SHARE) if graph.scores_are_probabilities else scores
 
 
 def _check(model: Model, data: Dataset) -> None:

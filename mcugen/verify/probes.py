@@ -35,6 +35,8 @@ def _probes(random: np.random.Generator, source: Input, stored: Array | None, ta
 
 def _input_range(source: Input, stored: Array | None, takes_bytes: bool) -> tuple[Array, Array, Array]:
     """The lowest input, the one that stands for nothing, and the highest."""
+    if source.ranking:
+        return np.array(0), np.array(0), np.diff(source.ranking.starts)
     if quant := source.quant:
         return np.array(quant.low), np.array(quant.zero_point), np.array(quant.high)
     if takes_bytes or stored is None:
@@ -77,6 +79,8 @@ def natural_values(source: Input) -> Array:
             steps = random.integers(2 * quant.low - 8, 2 * quant.high + 8, values.shape) / 2
             steps = np.where(random.random(values.shape) < 0.1, quant.zero_point + np.sign(values) / 2, steps)
             values = ((steps - quant.zero_point) * quant.scale).reshape(-1, *source.shape)
+        if source.ranking:
+            values = source.ranking.values(random.integers(1 << 15, size=values.shape))
         if scaling := source.scaling:
             values = values / scaling.gain + scaling.mean
         values = values.astype(np.float32).reshape(-1, size)

@@ -28,6 +28,8 @@ def readings_from(code: Code, inputs: Array, results: int) -> Array:
 
 def _natural(source: Input, stored: Array) -> Array:
     values = stored.reshape(-1, *source.shape)
+    if source.ranking:
+        return source.ranking.values(values)
     values = source.quant.dequantize(values) if source.quant else values
     with np.errstate(all="ignore"):
         return np.nan_to_num(values / source.scaling.gain + source.scaling.mean) if source.scaling else values

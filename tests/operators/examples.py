@@ -114,6 +114,7 @@ EXAMPLES = {
         _of_signal(ops.Spectrogram(frame=32, hop=32, edges=(0.0, 0.1, 0.3, 0.5), centered=True)),
     ],
     "statistics": [_of_signal(ops.Statistics(frame=9, hop=4))],
+    "trees": [lambda b: b.trees(), lambda b: b.trees(trees=5, width=1, aggregate="max")],
     "transpose": [lambda b: b.transpose((0, 2, 1))],
 }
 

@@ -29,6 +29,7 @@ from mcugen.backend.kernels import (
     sliding,
     softmax,
     sparse,
+    trees,
     triples,
     vector,
 )
@@ -70,6 +71,7 @@ KERNELS: list[Kernel] = [
     ring_read.KERNEL,
     short.KERNEL,
     features.KERNEL,
+    trees.KERNEL,
     micro_frontend.KERNEL,
     *helium.KERNELS,
 ]

@@ -47,7 +47,7 @@ def _with_axes_swapped(graph: Graph) -> Graph:
             node = replace(node, inputs=tuple(shaped(name, graph.shapes[name]) for name in node.inputs))
             shapes |= {name: graph.shapes[name] for name in results}
         nodes.append(node)
-    inputs = tuple(replace(source, shape=shapes[source.name], scaling=None) for source in graph.inputs)
+    inputs = tuple(replace(source, shape=shapes[source.name], scaling=None, ranking=None) for source in graph.inputs)
     states = tuple(
         replace(state, shape=shape, initial=state.initial.reshape(shape), update=shaped(state.update, shape))
         for state in graph.states

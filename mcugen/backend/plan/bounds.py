@@ -13,6 +13,7 @@ from mcugen.backend.plan import avr_footprint, footprint
 from mcugen.backend.plan.memory import ALIGNMENT, state_offsets
 from mcugen.backend.plan.schedule import Pipeline
 from mcugen.backend.step import Step
+from mcugen.backend.storage import narrowest
 from mcugen.ir.graph import Graph
 from mcugen.targets.cpus import CPUS
 from mcugen.targets.target import Target
@@ -53,6 +54,7 @@ class PublicFunctions:
     state_bytes: int
     state_images: int  # bytes of flash, for the states that do not start as one value
     start_flag: bool  # whether a state starts as other than zeros, so that the first call must reset it
+    cut_bytes: int = 0  # of the tables that rank inputs
     segments: int = 0  # of `push`
     repeated: int = 0  # bytes of calls of the layers of `calc`, which `push` makes too
 
@@ -60,12 +62,14 @@ class PublicFunctions:
     def of(cls, graph: Graph, lowered: Lowered, classes: Sequence[str]) -> Self:
         scaled = [(each.scaling.mean.size, each.size) for each in graph.inputs if each.scaling]
         scaled += [(each.scaling.scales.size, graph.size(each.tensor)) for each in graph.outputs if each.scaling]
+        ranked = [(each.ranking, each.shape[-1], each.size) for each in graph.inputs if each.ranking]
+        spread = scaled + [(columns, size) for _, columns, size in ranked]
         states, (output, *others) = lowered.states, lowered.outputs
         holds_output = not others and (states or lowered.scores.storage is output)
         return cls(
             integer=any(tensor.quant for tensor in (*graph.inputs, *graph.output_tensors)),
             columns=tuple(columns for columns, _ in scaled),
-            divides=any(columns < size and columns.bit_count() > 1 for columns, size in scaled),
+            divides=any(columns < size and columns.bit_count() > 1 for columns, size in spread),
             classes=tuple(classes),
             held_output=-(-output.bytes // 8) * 8 + HOLDING_STACK if holds_output else 0,
             further_ports=len(graph.inputs) - 1 + len(others),
@@ -73,6 +77,7 @@ class PublicFunctions:
             state_bytes=state_offsets(states)[-1],
             state_images=sum(state.bytes for state in states if state.fill is None),
             start_flag=any(state.fill != 0 for state in states),
+            cut_bytes=sum(each.cuts.nbytes + narrowest(each.starts).nbytes + 8 for each, _, _ in ranked),
         )
 
     @staticmethod
@@ -93,7 +98,10 @@ class PublicFunctions:
         push = self.for_push(self.segments, chip, self.repeated) if self.segments else Bounds()
         return Bounds(
             code=round(own * (AVR_GROWTH if is_avr else sizes.density)) + library + push.code,
-            constants=_class_names_bytes(self.classes, chip) + 8 * sum(self.columns) + self.state_images,
+            constants=_class_names_bytes(self.classes, chip)
+            + 8 * sum(self.columns)
+            + self.state_images
+            + self.cut_bytes,
             static=class_names_ram(self.classes, chip) + ALIGNMENT * self.start_flag,
             stack=max(self.held_output, push.stack) + passing + (0 if is_avr else CLASSIFY_STACK + sizes.spill_bytes),
         )

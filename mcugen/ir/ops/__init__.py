@@ -42,6 +42,7 @@ from mcugen.ir.ops.spectrogram import Spectrogram as Spectrogram
 from mcugen.ir.ops.squared_difference import SquaredDifference as SquaredDifference
 from mcugen.ir.ops.statistics import Statistics as Statistics
 from mcugen.ir.ops.transpose import Transpose as Transpose
+from mcugen.ir.ops.trees import Trees as Trees
 from mcugen.ir.window import Window as Window
 
 OPERATORS: dict[str, type[Op]] = {

@@ -1,0 +1,140 @@
+"""Trees: walk each to a leaf, add up the leaves, and round the sums."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcugen.backend.kernels.tree_table import TreeTable, pack
+from mcugen.backend.step import Helper, Job, Kernel, Parameters, Routine, Step
+from mcugen.backend.storage import Storage, View, narrowest
+from mcugen.ir.numerics import Array
+from mcugen.ir.ops.trees import FAINTEST, LOG_BITS, LOG_STEPS, Trees
+from mcugen.ir.ranking import MISSING_KEY
+from mcugen.targets.cost import Cost, Work
+
+SPLIT = Work(load=4, load_run=2, alu=7, branch=1.5)
+KEY, TREE = Work(load=1, alu=6, branch=1), Work(load=3, load_run=2, store=1, alu=7, branch=2)
+TERM, FLOAT_TERM = Work(load=2, load_run=1, store=1, alu=3), Work(load=2, store=1, alu=2, float_mac=1)
+RESULT, SHARE = Work(load=1, store=2, alu=9, branch=2), Work(load=27, load_run=27, alu=210, branch=60)
+ON_AVR = 2.2  # times the work, as offsets and sums take several registers
+UNROLLED_TERMS = 8
+MOST_TALLIES = 64
+
+
+@dataclass(frozen=True)
+class Leaves(Parameters):
+    """What a leaf's code stands for."""
+
+    rows: Storage | None  # None: the code is the value, less `least`
+    least: int
+    width: int
+    targets: Storage | int  # for each tree
+    tallies: int  # the rows, where each one's hits are counted and multiplied at the end; else 0
+
+
+@dataclass(frozen=True)
+class Finish(Parameters):
+    """From sums to results."""
+
+    base: Storage | int | float
+    log_steps: Storage | None  # of a softmax
+    saturates: bool
+    keeps_best: bool
+    log_bits: int = LOG_BITS
+    faintest: int = FAINTEST
+
+    @property
+    def helpers(self) -> tuple[Helper, ...]:
+        return ("clamp",) * self.saturates
+
+
+@dataclass(frozen=True)
+class Walk(Parameters):
+    table: TreeTable
+    nodes: Storage
+    roots: Storage
+    cuts: Storage | None  # for floats, the keys that thresholds index
+    least: int  # for integers, the stored value of threshold 0
+    missing: int  # the stored value or key that stands for none
+    key: Routine | None
+    leaves: Leaves
+    finish: Finish
+
+
+def offer(job: Job) -> Iterator[Step]:
+    op, source, result = job.stage.op, job.stage.inputs[0], job.stage.output
+    assert isinstance(op, Trees)
+    (leaves, codes), finish = _leaves(job, op), _finish(job, op)
+    thresholds, cuts, least = _thresholds(op, source)
+    table = pack(op.splits, thresholds, codes)
+    missing = source.quant.high + source.offset if source.quant else MISSING_KEY
+    nodes, roots = job.constant("nodes", table.nodes), job.constant("roots", narrowest(table.roots))
+    keys, key = (None, None) if cuts is None else (job.constant("cuts", cuts), Routine("float_key", code_bytes=40))
+    walk = Walk(table, nodes, roots, keys, least, missing, key, leaves, finish)
+
+    trees, skips = len(op.targets), not job.options.constant_time
+    visits = typical_visits(op) if skips else 1.2 * trees * table.depth
+    terms = leaves.tallies * op.width if leaves.tallies else trees * op.width
+    rest = terms * (TERM if result.quant else FLOAT_TERM) + result.size * (SHARE if op.softmax else RESULT)
+    work = (visits * (SPLIT + KEY if key else SPLIT) + trees * TREE + rest) * (1 if job.target.has("words") else ON_AVR)
+    read = visits * (table.head_bytes + 1) + 2 * terms
+    scratch = [Storage("sums", "int32" if result.quant else "float32", result.size)]
+    scratch += [Storage("tallies", "uint8" if trees < 256 else "int32", leaves.tallies)] * bool(leaves.tallies)
+    code_bytes = 330 + 14 * min(op.width, UNROLLED_TERMS) + 200 * op.softmax + 60 * bool(table.missing.bits or key)
+    helpers: tuple[Helper, ...] = ("skip_zeros",) * skips
+    cost = Cost(work, 120, read, load_bytes=1)
+    yield Step(job, "trees", "packed trees", walk, cost, code_bytes, 72, helpers, tuple(scratch), skips)
+
+
+def typical_visits(op: Trees) -> float:
+    """Without samples: between a walk that tosses coins, and one that finds each leaf as often."""
+    if op.visits is not None:
+        return op.visits
+    depths, by_tree = op.splits.ends[2], op.splits.by_tree
+    chances = (0.5**depths, np.ones(len(depths)))
+    return float(sum((by_tree(np.add, each * depths) / by_tree(np.add, each)).sum() for each in chances) / 2)
+
+
+def _thresholds(op: Trees, source: View) -> tuple[Array, Array | None, int]:
+    """As numbers from 0, which all values pass; with the keys that they index, or else the value of 0."""
+    bounds = op.splits.bounds(source.quant)
+    if not source.quant:
+        cuts, places = np.unique(np.append(bounds, np.int32(-MISSING_KEY)), return_inverse=True)
+        return places[:-1], cuts, 0
+    inner = op.splits.children[op.splits.children >= 0]
+    jumps = len(np.unique(np.append(inner, op.splits.roots))) < len(inner) + len(op.targets)
+    least = source.quant.low - 1 if jumps else min(int(bounds.min(initial=0)), 0)
+    return bounds - least, None, least + source.offset
+
+
+def _leaves(job: Job, op: Trees) -> tuple[Leaves, Array]:
+    """And each leaf's code."""
+    targets = job.constant("targets", narrowest(op.targets)) if np.ptp(op.targets) else int(op.targets[0])
+    is_integer = op.leaves.dtype.kind == "i"
+    if is_integer and op.width == 1:
+        least = int(op.leaves.min())
+        return Leaves(None, least, 1, targets, 0), op.leaves[:, 0].astype(np.int64) - least
+    whole = np.ascontiguousarray(op.leaves).view(f"V{4 * op.width}").ravel()
+    _, firsts, codes = np.unique(whole, return_index=True, return_inverse=True)
+    rows = op.leaves[firsts]
+    if is_integer:
+        rows = rows.astype(np.uint16) if 0 <= rows.min() < 1 << 15 <= rows.max() < 1 << 16 else narrowest(rows)
+    counts = is_integer and op.aggregate == "sum" and not np.ptp(op.targets)
+    tallies = len(rows) if counts and len(rows) <= min(MOST_TALLIES, len(op.targets)) else 0
+    return Leaves(job.constant("leaves", rows), 0, op.width, targets, tallies), codes
+
+
+def _finish(job: Job, op: Trees) -> Finish:
+    quant = job.stage.output.quant
+    if not quant:
+        return Finish(job.constant("base", op.base) if op.base.any() else 0, None, False, False)
+    half = 0 if op.softmax else 1 << op.shift >> 1
+    base = job.constant("base", narrowest(op.base + half)) if np.ptp(op.base) else int(op.base[0]) + half
+    ends = ((op.sum_bounds + half) >> op.shift) + quant.zero_point
+    saturates = op.softmax or bool(ends.min() < quant.low or ends.max() > quant.high)
+    keeps_best = op.keeps_best and len(op.base) > 1 and (saturates or op.shift > 0)
+    return Finish(base, job.constant("log_steps", LOG_STEPS) if op.softmax else None, saturates, keeps_best)
+
+
+KERNEL = Kernel("trees", (Trees,), offer, epilogue=False)
