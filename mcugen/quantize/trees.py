@@ -132,8 +132,8 @@ def _units(op: Trees, by_octaves: bool) -> Iterator[float]:
     top, finest = float(np.abs(op.leaves).max()) or 1.0, 1.01 * op.reach_of_sums / LARGEST_SUM
     octaves = [2.0**-bits for bits in range(LOG_BITS + 1) if 2.0**-bits >= finest] or [1.0]
     shares = [] if by_octaves else [top / steps for steps in GRIDS if top / steps >= finest]
-    for unit in sorted([*shares, *(each for each in octaves if each * FINE_STEPS >= top)], reverse=True):
-        if _lie_on(values[:: len(values) // 16 + 1], unit) and _lie_on(values, unit):
+    for unit in sorted([*shares, *(each for each in octaves if 2 * each * EVEN_STEPS >= top)], reverse=True):
+        if _lie_on(values[:: len(values) // 16 + 1], unit, top) and _lie_on(values, unit, top):
             yield unit
             return
     if by_octaves:
@@ -144,8 +144,8 @@ def _units(op: Trees, by_octaves: bool) -> Iterator[float]:
     yield max(top / FINE_STEPS * (1 + (values[0] < 0)), finest)
 
 
-def _lie_on(values: Array, unit: float) -> bool:
-    return bool(np.all(np.abs(np.rint(values / unit) * unit - values) <= ROUNDING * np.abs(values)))
+def _lie_on(values: Array, unit: float, top: float) -> bool:
+    return bool(np.all(np.abs(np.rint(values / unit) * unit - values) <= ROUNDING * np.abs(values).clip(top)))
 
 
 def _for_values(op: Trees, dtype: Activations) -> tuple[Trees, Quant, OutputScaling]:

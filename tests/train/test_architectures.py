@@ -127,7 +127,7 @@ def test_a_fault_names_its_layer(tmp_path, layers, message):
 
 
 def test_unknown_sources_and_settings(tmp_path):
-    with pytest.raises(McugenError, match="'lenet' is no preset: choose conv1d, lenet5, "):
+    with pytest.raises(McugenError, match="'lenet' is no preset: choose boosting, conv1d, "):
         read_architecture("lenet")
     with pytest.raises(McugenError, match=r"cannot read .*absent\.toml"):
         read_architecture(tmp_path / "absent.toml")

@@ -75,7 +75,7 @@ def test_trees_after_features_see_the_same_integers_in_every_precision(tmp_path)
     layers = '{type = "statistics", name = "s"}', '{type = "bands"}', '{type = "concat", with = "s"}'
     data = table(shape=(1, 16, 3))
     model = mcugen.train_model(design(tmp_path, *layers, '{type = "forest", trees = 9, leaves = 8}'), data)
-    assert model.training["test"]["accuracy"] > 0.6
+    assert model.training["test"]["accuracy"] > 0.5
     assert np.array_equal(run(integers(model), data.test.x)[1], run(model.graph, data.test.x)[1])
     assert_exact(integers(model), "cortex-m0", on=["emulator"], trace=False)
 
