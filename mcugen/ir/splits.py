@@ -1,6 +1,6 @@
 """The branches of decision trees: which leaf each tree gives an input."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -107,15 +107,16 @@ class Splits:
                     going, places, offsets = going.take(inner), places.take(inner), offsets.take(inner)
             yield ~found.reshape(len(self.roots), -1), visits
 
-    def before(self, scaled: Callable[[Array], Array]) -> Self:
-        """For the values that `scaled` is given, one for each split. It never falls, or never rises, in each."""
+    def before(self, mean: Array, gain: Array, offset: Array) -> Self:
+        """The same decisions ahead of (value - mean) * gain + offset in float32. Each has a number for each split."""
         with np.errstate(all="ignore"):
             ends = np.finfo(np.float32).max * np.ones_like(self.thresholds)
-            falls = scaled(-ends) > scaled(ends)
+            falls = gain < 0
             low, high = ordered(-ends).astype(np.int64) - 1, ordered(ends).astype(np.int64) + 1
             while np.any(high - low > 1):
                 middle = (low + high) // 2
-                is_past = (scaled(from_ordered(middle)) > self.thresholds) != falls
+                is_past = ((from_ordered(middle) - mean) * gain + offset > self.thresholds) != falls
+                is_past &= middle > low
                 low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
         children = np.where(falls[:, None], self.children[:, ::-1], self.children)
         return replace(self, thresholds=from_ordered(low), children=children, missing_low=self.missing_low != falls)

@@ -21,6 +21,14 @@ class Label:
     classes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Standardized(Computed):
+    """A Scaler's result. The file subtracts the mean first, which rounds otherwise than the graph's Affine."""
+
+    made: str  # that Affine's name
+    mean: tuple[float, ...]
+
+
 def class_names(labels: Iterable[object]) -> tuple[str, ...]:
     return tuple(label.decode(errors="replace") if isinstance(label, bytes) else str(label) for label in labels)
 
@@ -34,7 +42,8 @@ def follow_label(kind: str, inputs: Sequence[Operand | Label | None]) -> Label:
 
 def _scaler(call: Call) -> Computed:
     gain, mean = np.array(call.get("scale", [1.0])), np.array(call.get("offset", [0.0]))
-    return layers.affine(call.builder, call.value, gain, -mean * gain, call.value.axis(-1))
+    value = layers.affine(call.builder, call.value, gain, -mean * gain, call.value.axis(-1))
+    return Standardized(value.name, value.shape, value.order, value.name, tuple(mean))
 
 
 def _linear(call: Call) -> Computed:

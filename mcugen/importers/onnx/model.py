@@ -23,6 +23,7 @@ from mcugen.importers.onnx import (
     reductions,
     selection,
     shapes,
+    trees,
     upsampling,
     weighted,
 )
@@ -43,8 +44,9 @@ from mcugen.ir.tensor import Shape, Tensor
 
 HANDLERS = classical.HANDLERS | elementwise.HANDLERS | selection.HANDLERS | shapes.HANDLERS | weighted.HANDLERS
 HANDLERS |= reductions.HANDLERS | {"Attention": attention} | upsampling.HANDLERS
-HANDLERS |= recurrent.HANDLERS
-SPECIAL = {"ArgMax", "Constant", "DequantizeLinear", "If", "LinearClassifier", "QuantizeLinear"}
+HANDLERS |= recurrent.HANDLERS | trees.HANDLERS
+CLASSIFIERS = {"LinearClassifier": classical.linear_classifier, "TreeEnsembleClassifier": trees.classifier}
+SPECIAL = {"ArgMax", "Constant", "DequantizeLinear", "If", "QuantizeLinear", *CLASSIFIERS}
 KEEP_INTEGERS = folding.MOVES | {"MaxPool"} | selection.HANDLERS.keys() - {"Pad"}
 FILE_NODES = 16 * limits.GRAPH_NODES  # most are folded away
 Known = Operand | Label
@@ -98,9 +100,9 @@ class _Import:
             classes = labels[0].classes
             fits = len(classes) == model.graph.output_tensors[0].size
             return model.with_head(task="classification", classes=classes if fits else ())
-        return (
-            model.with_head(task=model.task or "regression") if self.file.proto.producer_name == "skl2onnx" else model
-        )
+        regresses = any(node.op_type == "TreeEnsembleRegressor" for node in self.file.graph.node)
+        regresses = self.file.proto.producer_name == "skl2onnx" or (regresses and not model.classifies)
+        return model.with_head(task=model.task or "regression") if regresses else model
 
     def _finished(self, names: list[str]) -> Model:
         held = [self.integers.get(name) for name in names]
@@ -196,8 +198,8 @@ class _Import:
         elif kind == "ArgMax":
             index = reductions.index_of_best(True, call)
             results = [Label() if index.size == 1 and self._is_label(node) else index]
-        elif kind == "LinearClassifier":
-            results = [*classical.linear_classifier(call)]
+        elif kind in CLASSIFIERS:
+            results = [*CLASSIFIERS[kind](call)]
         elif kind == "If":
             raise McugenError("its condition must be a constant")
         else:
