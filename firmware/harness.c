@@ -1,10 +1,11 @@
 /* Runs the stored samples at reset and prints the verdict, then answers requests on the UART.
  *
  * A frame is FLAG, the escaped bytes and their CRC-32, FLAG. Numbers are little-endian, as all these CPUs are.
- *   request: kind, tag[4], for CALC and CLASSIFY the inputs, and for PUSH_BLOCK the readings and their count
+ *   request: kind, tag[4], for CALC, CLASSIFY and DECIDE the inputs, and for PUSH_BLOCK the readings and their count
  *   reply:   kind in lower case, tag[4], hash[8], stack bytes never used, then
  *            for HELLO: clock in Hz, samples stored, samples passed, the board's name
  *            for PUSH_BLOCK: cycles, sizeof(int), the result, the number of new results
+ *            for DECIDE: cycles, sizeof(int), the result
  *            for CALC: cycles, outputs; for CLASSIFY: the class; for RESET, or for a call before any: nothing
  * A request calls the model once. model.h gives the model's buffers and functions, and their letters.
  */
@@ -111,11 +112,19 @@ static uint32_t timed_calc(void)
     return port_timer_stop();
 }
 
-#if MODEL_STREAMS
-static uint32_t timed_push(void)
+static int gives_result(uint8_t kind)
+{
+    return (MODEL_STREAMS && kind == PUSH_BLOCK) || (MODEL_DECIDES && kind == DECIDE);
+}
+
+#if MODEL_STREAMS || MODEL_DECIDES
+static uint32_t timed_result(uint8_t kind)
 {
     port_timer_start();
-    pushed.results = MODEL_PUSH_BLOCK();
+    if (!MODEL_STREAMS || (MODEL_DECIDES && kind == DECIDE))
+        (void)MODEL_DECIDE();
+    else
+        pushed.results = MODEL_PUSH_BLOCK();
     return port_timer_stop();
 }
 #endif
@@ -126,7 +135,8 @@ static size_t argument_bytes(void)
     if (header[0] == PUSH_BLOCK)
         return sizeof block;
 #endif
-    return MODEL_TAKES_INPUTS && (header[0] == CALC || header[0] == CLASSIFY) ? INPUT_BYTES : 0;
+    const uint8_t kind = header[0];
+    return MODEL_TAKES_INPUTS && (kind == CALC || kind == CLASSIFY || gives_result(kind)) ? INPUT_BYTES : 0;
 }
 
 static uint8_t *argument_byte(size_t at)
@@ -262,9 +272,9 @@ int main(void)
         }
         if (is_call && state_is_known && !(MODEL_KEEPS_STATE && is_repeated()))
             result = kind == CALC ? timed_calc() : (unsigned)MODEL_CLASSIFY();
-#if MODEL_STREAMS
-        if (kind == PUSH_BLOCK && state_is_known && !is_repeated())
-            result = timed_push();
+#if MODEL_STREAMS || MODEL_DECIDES
+        if (gives_result(kind) && state_is_known && !(MODEL_KEEPS_STATE && is_repeated()))
+            result = timed_result(kind);
 #endif
         port_write(FLAG);
         crc = 0xffffffff;
@@ -277,11 +287,11 @@ int main(void)
             send_number(result);
             for (size_t index = 0; kind == CALC && index < OUTPUT_BYTES; index++)
                 send_byte(*output_byte(index));
-#if MODEL_STREAMS
-        } else if (kind == PUSH_BLOCK && state_is_known) {
+#if MODEL_STREAMS || MODEL_DECIDES
+        } else if (gives_result(kind) && state_is_known) {
             send_number(result);
             send_byte(sizeof(int));
-            for (size_t index = 0; index < sizeof pushed; index++)
+            for (size_t index = 0; index < (!MODEL_STREAMS || kind == DECIDE ? sizeof pushed.as : sizeof pushed); index++)
                 send_byte(((uint8_t *)&pushed)[index]);
 #endif
         } else if (kind == HELLO) {

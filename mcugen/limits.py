@@ -27,6 +27,7 @@ SOUND_RATE_HZ = 384_000  # of a model
 CLASSES = 4096
 FRAME_STEPS = 4096  # of one frame of features
 CEPSTRAL_BANDS = 128
+ANOMALY_VALUES, WHITENED_VALUES = 4096, 128  # of a sample; a detector takes a wider row without its correlations
 
 
 def check(what: str, size: int, limit: int, unit: str) -> None:

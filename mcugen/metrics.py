@@ -109,3 +109,16 @@ def regression_errors(truth: Array, predicted: Array) -> dict[str, float]:
         "rmse": float(squares.mean()) ** 0.5,
         "r2": float(np.mean(1 - squares[varies] / targets.var(axis=0)[varies])) if varies.any() else np.nan,
     }
+
+
+def auc(normal: Array, anomalous: Array) -> float:
+    """The area under the ROC curve: how often an anomalous score lies above a normal one, with ties as a half."""
+    ranked = np.sort(normal)
+    below = np.searchsorted(ranked, anomalous, "left") + np.searchsorted(ranked, anomalous, "right")
+    return float(below.mean() / 2 / len(ranked))
+
+
+def calibration_error(confidences: Array, right: Array) -> float:
+    """The expected one: how far the accuracy lies from the confidence (0 to 100), over ten bins of equal width."""
+    excess = np.bincount(np.minimum(confidences // 10, 9), confidences / 100 - right)
+    return float(np.abs(excess).sum() / len(right))

@@ -9,7 +9,8 @@ int main(void)
 
     /* On a board, read the sensor here. */
     while (scanf("%f,%f,%f", &reading[0], &reading[1], &reading[2]) == GESTURE_CHANNELS) {
-        if (gesture_push(reading, &result)) puts(gesture_class_name(result.index));
+        if (!gesture_push(reading, &result)) continue;
+        puts(result.index == GESTURE_UNKNOWN ? "unknown" : gesture_class_name(result.index));
     }
     return 0;
 }

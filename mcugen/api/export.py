@@ -1,21 +1,23 @@
 """From a model to a folder of C."""
 
+import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from mcugen.api.calibration import calibration_for
+from mcugen.api.decisions import best_that_fits, decisions_for, event_rule
 from mcugen.api.load import load_model
 from mcugen.backend import Options, compile_model
-from mcugen.backend.manifest import StreamPlan
+from mcugen.backend.manifest import StreamPlan, is_within
 from mcugen.backend.program import Program
 from mcugen.backend.readings import harness_bytes
-from mcugen.backend.stream.compile import is_within
 from mcugen.data import DataOptions
 from mcugen.data.numbered import Data
+from mcugen.emit.decision_facts import decision_facts
 from mcugen.emit.projects import LAYOUTS, Format, Layout, render_project, room_beside_example
 from mcugen.emit.source import check_name, render_source
 from mcugen.errors import McugenError, UsageError
@@ -70,6 +72,8 @@ class Exported:
     stream: StreamPlan | None = None  # the facts of `push`
     no_room_to_stream: bool = False  # it would have had `push`, but for the limits
     only_one_fits: bool = False  # the limits hold for a program with `push` or with `calc`, but not with both
+    decisions: dict[str, str] = field(default_factory=dict)  # what the fields of a result mean, as the header says
+    no_room_to_decide: bool = False  # the limits cost `decide` some of its tests, or all of it
 
 
 def export_model(
@@ -90,6 +94,10 @@ def export_model(
     ram_limit: int | None = None,
     flash_limit: int | None = None,
     stride: int | None = None,
+    unknown: float | None = None,
+    smoothing: int | None = None,
+    hold_off: int | None = None,
+    min_confidence: int | None = None,
     input_shapes: Mapping[str, Shape] | None = None,
     outputs: Sequence[str] = (),
     classes: Sequence[str] = (),
@@ -100,6 +108,8 @@ def export_model(
     `task` is for an imported model. `max_loss` is the limit of a collapse, in percent; the other limits are in bytes.
     `input_shapes`, `outputs`, `classes` and `features` are as for `load_model`.
     `stride` is the readings from one result of `push` to the next: by default as in training; 0 leaves `push` out.
+    `unknown` is the percentage of known inputs that `decide` may call unknown. An event of `push` needs `smoothing`
+    results in a row with `min_confidence`, and `hold_off` results after it are passed over.
     """
     check_name(name)
     _check_arguments(precision, task, optimize, format, max_loss)
@@ -115,7 +125,7 @@ def export_model(
         classes=classes,
         features=features,
     )
-    model = _with_task(model, task)
+    model, decided = _with_task(replace(model, decision=None), task), model.decision
     check_stride(model, stride or 0)
     quantizes = model.graph.precision == "float32" and precision != "float32"
     if stride and calibrate is not None and model.reading.window and not (data_options and data_options.stride):
@@ -130,12 +140,19 @@ def export_model(
     layout, folder = LAYOUTS[format], Path(folder)
     usual = earlier.options.stride if earlier and earlier.options.stride and not features else default_stride(stored)
     options = replace(options, stride=usual if stride is None else stride)
+    exported = replace(calibration.model, graph=converted.graph)
+    decisions = decisions_for(exported, None if calibrate is None else calibration.samples, unknown)
+    if decided and decisions and calibrate is None and unknown is None and not quantizes:
+        decisions.insert(0, decided)  # it has seen more samples than an export keeps
+    rule = event_rule(stored, options.stride, decided, smoothing, hold_off, min_confidence)
+    build = functools.partial(_compile, reason=converted.reason, board=chosen_board, layout=layout)
     try:
-        program = _compile(stored, options, converted.reason, chosen_board, layout)
+        stored, program, rank = best_that_fits(stored, decisions, rule, functools.partial(build, options=options))
     except McugenError:
         if stride is not None or not usual:
             raise
-        program = _compile(stored, replace(options, stride=0), converted.reason, chosen_board, layout)
+        build = functools.partial(build, options=replace(options, stride=0))
+        stored, program, rank = best_that_fits(stored, decisions, None, build)
     options = program.options
     texts = {layout.sources + file: text for file, text in render_source(program, stored, name).items()}
     source, header = (folder / f"{layout.sources}{name}{suffix}" for suffix in (".c", ".h"))
@@ -147,13 +164,22 @@ def export_model(
     elif earlier and earlier.float_model and not (outputs or features):  # it was judged against these very integers
         export = replace(export, float_model=earlier.float_model, quality=earlier.quality, max_loss=earlier.max_loss)
     changes = write_export(export, texts | render_project(layout, stored, name, options.stride))
-    return replace(_summary(export, converted, changes), no_room_to_stream=stride is None and usual > options.stride)
+    return replace(
+        _summary(export, converted, changes),
+        no_room_to_stream=stride is None and usual > options.stride,
+        no_room_to_decide=rank > 0,
+    )
 
 
 def _compile(model: Model, options: Options, reason: str | None, board: Board | None, layout: Layout) -> Program:
-    options = _within(board, options, model, layout) if board else options
+    """What a Decision adds to a board's harness must not cost `calc` any speed."""
+    for_calc = model if options.stride else replace(model, decision=None)
+    limited, tighter = (_within(board, options, each, layout) if board else options for each in (for_calc, model))
     try:
-        return compile_model(model, options)
+        program = compile_model(model, limited)
+        if tighter != limited and not is_within(program.plan, tighter):
+            raise McugenError("the board has no room for decide")
+        return program
     except McugenError as error:
         if reason is None:
             raise
@@ -168,7 +194,8 @@ def _with_task(model: Model, task: Task | None) -> Model:
 
 def _within(board: Board, options: Options, model: Model, layout: Layout) -> Options:
     """Leaves room for the test firmware, and for the example."""
-    beside_harness = board.limits(*harness_bytes(model, options.stride), streams=bool(options.stride))
+    serves = {"streams": bool(options.stride), "decides": bool(model.decision or model.alarm)}
+    beside_harness = board.limits(*harness_bytes(model, options.stride), **serves)
     ram, flash = map(min, beside_harness, room_beside_example(layout, model, board, options.stride))
     return replace(
         options, ram_limit=min(options.ram_limit or ram, ram), flash_limit=min(options.flash_limit or flash, flash)
@@ -204,6 +231,7 @@ def _summary(export: Export, converted: Converted, changes: Changes) -> Exported
         kept=changes.kept,
         removed=changes.removed,
         stream=plan.stream,
+        decisions=decision_facts(export.model),
         only_one_fits=not is_within(plan, export.options),
     )
 

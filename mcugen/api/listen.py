@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mcugen.api.inference import Inferred, infer
+from mcugen.api.inference import Decisions, Inferred, decide
 from mcugen.data.clips import centred, model_rate
 from mcugen.data.fitting import class_names
 from mcugen.data.sound import is_silent, read_sound
+from mcugen.ir.events import find_events, first_event_class
 from mcugen.ir.model import Model
 from mcugen.ir.signal import check_stride, default_stride
 
@@ -19,7 +20,7 @@ from mcugen.ir.signal import check_stride, default_stride
 class Heard:
     name: str  # the class
     seconds: float | None  # from the start to when a device would know it; None for a clip that one window holds
-    confidence: int  # 0 to 100
+    confidence: int | None  # 0 to 100; None for an anomaly
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Listened:
     recording: Recording
     origins: list[str]  # of each window
     results: list[Inferred]  # by output
+    decisions: Decisions | None
     is_silent: bool
 
 
@@ -47,27 +49,27 @@ def listen(model: Model, path: Path, stride: int | None) -> Listened:
     windows = sliding_window_view(centred(np.pad(sound, margin), window), window)[::stride]
     windows = windows.reshape(len(windows), *model.graph.input_shape)
     ends = np.minimum(np.arange(len(windows)) * stride + window - margin, len(sound)) / rate
-    results = infer(model, windows)
+    results, decisions = decide(model, windows)
     names = class_names(model)
     heard = (
         Heard(names[index], None if is_clip else float(ends[at]), sure)
-        for at, index, sure in _events(model, results[0], is_clip)
+        for at, index, sure in _events(model, results[0], decisions, stride)
     )
     origins = [str(path)] if is_clip else [f"{path}, until {end:.2f} s" for end in ends]
-    return Listened(Recording(str(path), len(sound) / rate, tuple(heard)), origins, results, is_silent(sound))
+    return Listened(
+        Recording(str(path), len(sound) / rate, tuple(heard)), origins, results, decisions, is_silent(sound)
+    )
 
 
-def _events(model: Model, found: Inferred, is_clip: bool) -> list[tuple[int, int, int]]:
-    """The window, the class and the confidence of each. A lone output is a wake word's."""
-    if not model.classifies:
+def _events(
+    model: Model, found: Inferred, decisions: Decisions | None, stride: int
+) -> list[tuple[int, int, int | None]]:
+    """The window, the class and the confidence of each. A clip's one window decides alone."""
+    if model.alarm:
+        return [(at, 1, None) for at in np.flatnonzero(np.diff(found.indices, prepend=0) > 0).tolist()]
+    if not (decisions and model.classifies):
         return []
-    if found.values.shape[1] == 1:
-        shares, first = found.values, 1
-    else:
-        odds = np.exp(found.values.clip(max=50))
-        shares, first = odds / (1 + odds.sum(axis=1, keepdims=True)), 0
-    span = 1 if is_clip else 3
-    means = sliding_window_view(np.pad(shares, ((span - 1, 0), (0, 0))), span, axis=0).mean(axis=2)
-    classes = np.where(means.max(axis=1) > (0.5 if is_clip else 0.8), means.argmax(axis=1), -1)
-    starts = np.flatnonzero((classes >= 0) & (np.diff(classes, prepend=-1) != 0))
-    return [(at, int(classes[at]) + first, round(100 * float(means[at].max()))) for at in starts.tolist()]
+    is_clip = len(found.indices) == 1
+    events = decisions.indices if is_clip else find_events(model, stride, *decisions)
+    places = np.flatnonzero(events >= first_event_class(model)).tolist()
+    return [(at, int(events[at]), int(decisions.confidences[at])) for at in places]

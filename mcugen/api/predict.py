@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcugen.api.inference import Inferred, infer
+from mcugen.api.decisions import with_decision
+from mcugen.api.inference import Decisions, Inferred, decide
 from mcugen.api.listen import Recording, listen
 from mcugen.api.load import load_model
 from mcugen.data import DataOptions
@@ -40,6 +41,9 @@ class Predictions(Predicted):
     notes: tuple[str, ...]
     further: tuple[Predicted, ...]  # the outputs after the first
     recordings: tuple[Recording, ...] = ()  # for sound files: what was heard in each, and when
+    confidences: Array | None = None  # 0 to 100, as `nerve_decide` gives them
+    unknown: Array | None = None  # True where that answers NERVE_UNKNOWN; `classes` still has the nearest
+    scores: Array | None = None  # of a detector of anomalies
 
     @property
     def by_output(self) -> tuple[Predicted, ...]:
@@ -54,14 +58,14 @@ def predict(model: Model | PathLike, *inputs: Data | ArrayLike, options: DataOpt
     """
     if not inputs:
         raise UsageError("there is nothing to predict: give files or arrays")
-    model = load_model(model)
+    model = with_decision(load_model(model))
     recordings = [sound_files(given) if isinstance(given, str | os.PathLike) else [] for given in inputs]
     if all(recordings) and (model.reading.is_sound or all(Path(str(given)).is_file() for given in inputs)):
         paths, stride = [path for paths in recordings for path in paths], options.stride if options else None
         parts = [listen(model, path, stride) for path in watched(paths)]
         origins = tuple(origin for part in parts for origin in part.origins)
         notes = tuple(f"{part.recording.source} is silent" for part in parts if part.is_silent)
-        found = _predictions(model, [part.results for part in parts], origins, notes)
+        found = _predictions(model, [(part.results, part.decisions) for part in parts], origins, notes)
         return replace(found, recordings=tuple(part.recording for part in parts))
     return _of_samples(model, inputs, options)
 
@@ -73,21 +77,27 @@ def _of_samples(model: Model, inputs: Sequence[Data | ArrayLike], options: DataO
     )
     parts = [fit_source(source, model, "all", options, labels="unread", reframe=True) for source in sources]
     runs = [part.samples.x for part in parts]
-    results = [infer(model, x) for x in (runs if model.graph.states else [np.concatenate(runs)])]
+    results = [decide(model, x) for x in (runs if model.graph.states else [np.concatenate(runs)])]
     origins = tuple(part.origin(index) for part in parts for index in range(len(part.samples)))
     return _predictions(model, results, origins, tuple(dict.fromkeys(note for part in parts for note in part.notes)))
 
 
 def _predictions(
-    model: Model, results: list[list[Inferred]], origins: tuple[str, ...], notes: tuple[str, ...]
+    model: Model, runs: list[tuple[list[Inferred], Decisions | None]], origins: tuple[str, ...], notes: tuple[str, ...]
 ) -> Predictions:
     first, *further = (
         _predicted(alone, Inferred(*map(np.concatenate, zip(*found, strict=True))), lone=len(model.heads) == 1)
-        for alone, *found in zip(model.by_output(), *results, strict=True)
+        for alone, *found in zip(model.by_output(), *(results for results, _ in runs), strict=True)
     )
     if first.classes and not model.classifies:
         notes += ("the model does not say that it classifies: showing its largest output; --outputs shows all",)
-    return Predictions(**vars(first), sources=origins, notes=notes, further=tuple(further))
+    found = Predictions(**vars(first), sources=origins, notes=notes, further=tuple(further))
+    if model.alarm and (quant := model.graph.output_tensors[0].quant):
+        return replace(found, scores=quant.quantize(first.outputs[:, 0]))
+    if not (first.classes and model.decision):
+        return found
+    answers, confidences = np.hstack([np.array(decisions) for _, decisions in runs])
+    return replace(found, confidences=confidences, unknown=answers < 0)
 
 
 def _predicted(model: Model, found: Inferred, *, lone: bool) -> Predicted:

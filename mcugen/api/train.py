@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from mcugen.api.anomaly import train_anomaly
 from mcugen.api.load import load_model
 from mcugen.data import DataOptions, Dataset, load_dataset
 from mcugen.errors import UsageError
 from mcugen.files import PathLike
 from mcugen.ir.model import Model, Samples
 from mcugen.ir.tensor import Shape
-from mcugen.train.architecture import Architecture, read_architecture
+from mcugen.train.architecture import ANOMALY, Architecture, read_architecture
 from mcugen.train.build import build_graph
 from mcugen.train.given_weights import with_weights
 from mcugen.train.recipe import CLASSIC
@@ -46,7 +47,14 @@ def train_model(
     `settings` replace keys of the architecture's [training] table, such as `epochs=3`. The model is saved if
     `output` is given, and `resume` goes on from the run there. Ctrl-C after the first epoch returns the best
     model so far, with `training["stopped"]` as "interrupted". The seed is 0 unless given or resumed.
+    `anomaly` learns from normal data alone; its one setting is `false_alarms`, in percent.
     """
+    if architecture == ANOMALY:
+        others = {"recipe": recipe != "default", "hidden": hidden, "weight_bits": weight_bits, "resume": resume}
+        settings |= {name: value for name, value in others.items() if value}
+        return train_anomaly(data, output, options, seed or 0, listener or Listener(), **settings)
+    if "false_alarms" in settings or (options and options.normal):
+        raise UsageError("--false-alarms and --normal are for `train anomaly`")
     design, options = _design(architecture, recipe, hidden, weight_bits), options or DataOptions()
     sources = [source for source in (data, options.test_data) if source and not isinstance(source, Samples | Dataset)]
     destination = None if output is None else Destination(output, sources)

@@ -16,4 +16,6 @@ def compile_model(model: Model, options: Options) -> Program:
     if not (cpu := options.target.fallback) or program.plan.constant_bytes > LARGEST_FLASH:
         return program
     fallback = for_one_cpu.compile_model(model, replace(options, cpu=cpu))
+    decides = program.plan.decides and fallback.plan.decides
+    program, fallback = (replace(each, plan=replace(each.plan, decides=decides)) for each in (program, fallback))
     return replace(program, plan=program.plan.covering(fallback.plan), fallback=fallback)

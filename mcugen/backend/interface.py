@@ -87,6 +87,8 @@ class Interface:
                 yield Function("reset_r", prefix, state)
             if len(outputs) == 1:
                 yield Function("classify", prefix, inputs, replace(index, name="class"), reentrant=False)
+            if plan.decides:
+                yield Function("decide", prefix, (*inputs, result.value), reentrant=False)
             for port in sources:
                 yield Function("quantize_input", prefix, (port.natural("read"), port.stored("written")), port=port)
                 yield Function("quantize_value", prefix, (real, index), replace(port.stored("number"), count=1), port)
@@ -119,8 +121,8 @@ class Interface:
     @property
     def on_a_board(self) -> Self:
         """With the functions that a board's harness serves."""
-        whole = ("calc", "classify") if not self.stream or self.stream.window_travels else ()
-        return self.only((*whole, "push_block", "reset"))
+        whole = ["calc", "classify", *["decide"] * self.result.judges]
+        return self.only([*whole * (not self.stream or self.stream.window_travels), "push_block", "reset"])
 
     @property
     def memories(self) -> tuple[Value, ...]:

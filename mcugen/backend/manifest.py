@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from mcugen.backend.options import Options
 from mcugen.targets.cpus import find_cpu
 from mcugen.targets.target import Target
 
@@ -64,6 +65,7 @@ class Plan:
     state_bytes: int = 0
     static_bytes: int = 0  # of other RAM: whether the state was reset, an AVR's class names, a fallback's excess
     stream: StreamPlan | None = None
+    decides: bool = False  # whether the C has `decide`
     fallback: "Plan | None" = None  # of the C that is built where `int` has 16 bits
 
     def on(self, cpu: Target) -> "Plan":
@@ -98,3 +100,7 @@ class Plan:
     def flash(self) -> int:
         """The most bytes of code and constants, with every public function and what it needs from libgcc."""
         return self.constant_bytes + self.code_estimate
+
+
+def is_within(plan: Plan | StreamPlan, options: Options) -> bool:
+    return plan.flash <= (options.flash_limit or plan.flash) and plan.ram <= (options.ram_limit or plan.ram)

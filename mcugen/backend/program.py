@@ -55,6 +55,7 @@ class Program:
     constants: tuple[Storage, ...]  # the graph's own constant tensors
     plan: Plan
     stream: Stream | None = None
+    decision: Pipeline | None = None  # what `decide` runs once the scores are made
     fallback: "Program | None" = None  # in the same file, for an `int` of 16 bits
 
     @property
@@ -62,9 +63,18 @@ class Program:
         return [step for pipeline in self.schedule for step in pipeline.steps]
 
     @property
+    def whole_schedule(self) -> list[Pipeline]:
+        """With the decision."""
+        return [*self.schedule, *filter(None, [self.decision])]
+
+    @property
+    def all_steps(self) -> list[Step]:
+        return [step for pipeline in self.whole_schedule for step in pipeline.steps]
+
+    @property
     def constant_bytes(self) -> int:
-        """Of its layers and its schedule."""
-        return _constant_bytes(self.schedule, self.constants)
+        """Of its layers, its schedule and its decision."""
+        return _constant_bytes(self.whole_schedule, self.constants)
 
     @property
     def rings(self) -> dict[Storage, int]:
@@ -96,7 +106,7 @@ def _constant_bytes(pipelines: Sequence[Pipeline], tensors: Sequence[Storage]) -
 def repeated_constants(programs: Sequence[Program]) -> dict[Storage, Storage]:
     """The constants of `push` that an earlier layer has too, each with that one."""
     firsts, repeated = dict[object, Storage](), {}
-    for step in (step for program in programs for step in program.steps):
+    for step in (step for program in programs for step in program.all_steps):
         for constant in (each for each in step.constants if each.bytes <= LARGEST_SHARED):
             if (first := firsts.setdefault(constant.content, constant)) is not constant and step.job.prefix:
                 repeated[constant] = first

@@ -1,5 +1,6 @@
-"""What `push` takes and gives."""
+"""What `push` takes, and what it and `decide` give."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from mcugen.backend.ports import Port, Value, ports_of
 from mcugen.ir.model import Model
+from mcugen.ir.numerics import Array
 from mcugen.ir.signal import Signal
 
 BLOCK_BYTES = 256  # of the readings that a harness gives `push_block` at a time
@@ -18,19 +20,35 @@ class Result:
     """NAME_result_t, which templates/result.j2 declares and fills in."""
 
     outputs: tuple[Port, ...]
-    has_index: bool
     prefix: str
+    has_index: bool
+    has_confidence: bool
+    has_event: bool
+    has_alarm: bool
 
     @classmethod
     def of(cls, model: Model, prefix: str) -> Self:
-        outputs = ports_of(model.graph, prefix)[1]
-        return cls(outputs, len(outputs) == 1 and model.task != "regression", prefix)
+        outputs, decision = ports_of(model.graph, prefix)[1], model.decision
+        has_index = len(outputs) == 1 and model.task != "regression" and not model.alarm
+        return cls(outputs, prefix, has_index, bool(decision), bool(decision and decision.events), bool(model.alarm))
+
+    @property
+    def judges(self) -> bool:
+        """Whether it says more than `calc` and `classify` do."""
+        return self.has_confidence or self.has_alarm
 
     def layout(self, has_words: bool = True) -> np.dtype[np.void]:
         """On a 32-bit CPU, or on an AVR."""
         fields: list[tuple[object, ...]] = [(p.name, p.tensor.dtype, (p.tensor.size,)) for p in self.outputs]
-        fields += [("index", "int32" if has_words else "int16")] * self.has_index
+        whole = "int32" if has_words else "int16"
+        fields += [("index", whole)] * self.has_index + [("confidence", "uint8")] * self.has_confidence
+        fields += [("event", whole)] * self.has_event + [("score", "int16"), ("anomalous", "uint8")] * self.has_alarm
         return np.dtype(fields, align=has_words)
+
+    def records(self, replies: Iterable[bytes], has_words: bool) -> Array:
+        """From replies that each begin with one."""
+        layout = self.layout(has_words)
+        return np.frombuffer(b"".join(reply[: layout.itemsize] for reply in replies), layout)
 
     @property
     def value(self) -> Value:
@@ -73,7 +91,6 @@ def harness_bytes(model: Model, stride: int) -> tuple[int, int]:
     """Of a board's buffers for what goes in, and for what comes out."""
     graph, stream = model.graph, Readings.of(model, stride)
     given, taken = (sum(tensor.bytes for tensor in side) for side in (graph.inputs, graph.output_tensors))
-    if not stream:
-        return given, taken
-    block, result = stream.value("", stream.block, "").bytes, Result.of(model, "").value.bytes
-    return given * stream.window_travels + block + 4, taken + result + 4
+    result = Result.of(model, "")
+    taken += (result.value.bytes + 4) * bool(stream or result.judges)
+    return given * stream.window_travels + stream.value("", stream.block, "").bytes + 4 if stream else given, taken

@@ -36,6 +36,7 @@ _OPTIONS = {
     "ignore": _option("--ignore", metavar="COLUMN", multiple=True, help="Columns to leave out, such as id,site."),
     "keep": _option("--keep", metavar="COLUMN", multiple=True, help="Inputs that look like clocks, ids or outcomes."),
     "missing": _option("--missing", metavar="VALUE", multiple=True, help="What stands for no value, such as -200."),
+    "normal": _option("--normal", metavar="LABEL", multiple=True, help="For anomaly: the labels of normal samples."),
     "recording": _option("--recording", metavar="COLUMN", help="The column that tells recordings apart."),
     "window": _option("--window", type=int, metavar="N", help="Cut a log or sound into windows of N readings."),
     "rate": _option("--rate", type=int, metavar="HZ", help="Resample sound; by default its own rate, up to 16000."),
@@ -81,5 +82,5 @@ def _gathered(*names: str) -> Callable[[Command], Command]:
 
 data_options = _gathered(*(name for name in _OPTIONS if name not in ("pixel_range", "as_is")))  # for training
 _FOR_A_MODEL = ("label", "ignore", "missing", "recording", "decimal", "encoding", "pixel_range", "as_is")
-model_data_options = _gathered(*_FOR_A_MODEL, "stride")
+model_data_options = _gathered(*_FOR_A_MODEL, "stride", "normal")
 export_data_options = _gathered(*_FOR_A_MODEL)  # it has a --stride of its own

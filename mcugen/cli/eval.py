@@ -43,4 +43,5 @@ def _print_scores(result: Evaluation) -> None:
     if result.score:
         common.print_by_class(result.score, result.classes)
         common.say()
-    common.print_facts({"Samples": result.samples, "Precision": result.precision, **common.score_facts(vars(result))})
+    basics = {"Samples": result.samples, "Precision": result.precision}
+    common.print_facts(basics | common.score_facts(vars(result)) | result.facts)

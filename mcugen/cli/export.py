@@ -56,6 +56,17 @@ def _bytes(context: click.Context, option: click.Parameter, text: str | None) ->
     metavar="STEPS",
     help="Add NAME_push, with a result after every so many readings; 0 leaves it out. By default as in training.",
 )
+@click.option(
+    "--unknown",
+    type=float,
+    metavar="PERCENT",
+    help="The most known inputs that NAME_decide may call unknown; by default 3. More catches more; 0 catches none.",
+)
+@click.option(
+    "--smoothing", type=int, metavar="RESULTS", help="An event of NAME_push needs its class so often in a row."
+)
+@click.option("--hold-off", type=int, metavar="RESULTS", help="No event follows another within so many results.")
+@click.option("--min-confidence", type=int, metavar="0..100", help="Results with less count towards no event.")
 @click.option("--ram-limit", metavar="BYTES", callback=_bytes, help="The most RAM to use, such as 6000 or 8K.")
 @click.option("--flash-limit", metavar="BYTES", callback=_bytes, help="The most flash to use.")
 @model_options
@@ -70,6 +81,9 @@ def command(as_json: bool, **arguments: Any) -> None:
     exported = export_model(**arguments)
     if exported.no_room_to_stream:
         common.note(f"left out {exported.name}_push, as the model fits its limits only without it")
+    if exported.no_room_to_decide:
+        lost = "some of the tests for unknown inputs" if exported.decisions else f"{exported.name}_decide"
+        common.note(f"left out {lost}, as the model fits its limits only without that")
     if exported.only_one_fits:
         common.note(f"{exported.name}_push and {exported.name}_calc each fit the limits, but not in one program")
     for path in exported.kept:
@@ -107,6 +121,7 @@ def print_export(exported: Exported) -> None:
             "MACs": exported.macs,
             "push": stream and f"{stream.macs:,} MACs for each result, at a stride of {stream.stride:,}",
             "push alone": stream and f"about {stream.flash:,} B of flash and {stream.ram:,} B of RAM",
+            **exported.decisions,
             **{
                 title if quality.output is None else f"{title} of {quality.output}": text
                 for quality in (exported.quality.by_output if exported.quality else ())

@@ -11,6 +11,7 @@ from mcugen.api.train import train_model
 from mcugen.cli import INTERRUPTED, common
 from mcugen.cli.data_options import data_options
 from mcugen.data import DataOptions
+from mcugen.emit.decision_facts import decision_facts
 from mcugen.ir.model import Model
 from mcugen.metrics import recorded_score
 from mcugen.text import printable
@@ -48,7 +49,7 @@ def _augment(context: click.Context, option: click.Parameter, wanted: bool | Non
     return msgspec.to_builtins(read_architecture("keywords").recipe.augment) | AUGMENT
 
 
-@click.command("train", epilog=f"ARCH is a TOML file or a preset: {', '.join(preset_names())}.")
+@click.command("train", epilog=f"ARCH is a TOML file or a preset: {', '.join(preset_names())}; or anomaly.")
 @click.argument("architecture", metavar="ARCH")
 @click.option("--data", required=True, metavar="DATA", help="A table, a folder, an .npz, mnist or fashion-mnist.")
 @click.option("-o", "--output", required=True, type=common.PATH, metavar="MODEL.npz", help="The model to write.")
@@ -68,6 +69,7 @@ def _augment(context: click.Context, option: click.Parameter, wanted: bool | Non
 @click.option("--class-weights", metavar="balanced|NAME=W,...", callback=_class_weights, help="Favour rare classes.")
 @click.option("--teacher", metavar="ARCH|MODEL.npz", help="Also learn from a larger model's answers.")
 @click.option("--patience", type=click.IntRange(1), metavar="N", help="Stop after N epochs without a better model.")
+@click.option("--false-alarms", type=float, metavar="PERCENT", help="For anomaly: of normal inputs; by default 1.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="The same seed repeats a run; by default 0.")
 @click.option("--resume", is_flag=True, help="Go on from the run that wrote MODEL.npz.")
 @data_options
@@ -90,6 +92,9 @@ def command(
         listener = Listener(lambda done: bars.update(bar, completed=done), on_epoch, show)
         model = train_model(architecture, data, output, options=data_options, listener=listener, **given)
     saved = latest_file(output)
+    if model.alarm:
+        _print_detector(model, saved, as_json)
+        return
     (_print_json if as_json else _print_result)(model, saved)
     if model.training["stopped"] == "interrupted":
         common.note(f"Interrupted. The best model so far is {saved}; add --resume to the same command to go on.")
@@ -106,6 +111,15 @@ def epoch_line(figures: Figures, epochs: int) -> str:
     else:
         parts.append(f"mean error {figures['validation_mae']:.4g}")
     return "  ".join([*parts, f"{figures['seconds']:.1f} s"])
+
+
+def _print_detector(model: Model, saved: Path, as_json: bool) -> None:
+    quant = model.graph.output_tensors[0].quant
+    assert quant
+    if as_json:
+        common.print_json({"model": saved, "threshold": quant.zero_point, **vars(model.alarm)})
+    else:
+        common.print_facts({"Threshold": quant.zero_point, "Alarms": decision_facts(model)["alarms"], "Saved": saved})
 
 
 def _print_json(model: Model, saved: Path) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mcugen.data import suspects
 from mcugen.data.cells import Column
+from mcugen.data.file_classes import holds_classes
 from mcugen.data.labels import listing
 from mcugen.data.request import Request
 from mcugen.data.table import Table
@@ -57,13 +58,16 @@ def with_names(table: Table, request: Request) -> Table:
 def roles_as_before(table: Table, request: Request, labelled: bool) -> Roles:
     """`labelled`: whether labels are to come from a column, rather than from a folder's or a file's name."""
     known = request.reading
-    if request.labels == "needed" and labelled:
+    if labelled and (request.labels == "needed" or (request.anomalies and request.label != known.label)):
         labels = table.require(request.label)
     else:
         labels = table.find(request.label) if request.labels == "wanted" and labelled else []
     recordings = [column for column in table.find([request.recording] if request.recording else []) if column >= 0]
     ignored = table.find([part for name in request.ignore for part in (name, *name.split(","))])
     clocks = [column for column in table.find(known.clock) if column >= 0 and column not in ignored]
+    if request.anomalies and labelled and request.labels != "unread" and not request.label:
+        used = {*table.require(known.columns), *recordings, *ignored, *table.find(known.header)}
+        labels = [column for column in range(len(table.names)) if column not in used][-1:]  # one that training lacked
     return Roles(table.require(known.columns), [] if -1 in labels else labels, recordings, clocks, known.categories)
 
 
@@ -84,6 +88,7 @@ def assign_roles(table: Table, columns: Columns, request: Request, named: Array 
     labels, kept = listed(table, request.label), listed(table, request.keep)
     free = {index: column for index, column in columns.items() if index not in (*recordings, *labels)}
     last = last_column(table, columns, request) if named is None and not labels else []
+    last = _evident_label(free, last, kept) if request.anomalies and last else last
     idle = {index: why for index in free if index not in kept and (why := _surely_idle(table, index, free[index]))}
     sizes = (request.shape[-1], math.prod(request.shape)) if request.shape else ()
     if last and len(free) - len(idle) not in sizes:
@@ -121,6 +126,14 @@ def assign_roles(table: Table, columns: Columns, request: Request, named: Array 
         {column.title: column.codes[1] for column in words},
         notes,
     )
+
+
+def _evident_label(free: Columns, last: list[int], kept: list[int]) -> list[int]:
+    """Normal data need not have one, so its name or its values must show it."""
+    named = [index for index, column in free.items() if suspects.key(column) in ("label", "anomaly", "class")]
+    others = [column for index, column in free.items() if index not in last]
+    found = named[-1:] or last * (bool(others) and holds_classes(free[last[0]], others))
+    return [index for index in found if index not in kept]
 
 
 def _surely_idle(table: Table, index: int, column: Column) -> str | None:

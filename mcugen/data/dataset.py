@@ -19,6 +19,7 @@ class DataOptions:
     ignore: tuple[str, ...] | str = ()  # columns to leave out
     keep: tuple[str, ...] | str = ()  # columns that are inputs, though they look like clocks, ids or outcomes
     missing: tuple[str, ...] | str = ()  # cells that stand for no value, such as "-200"; their rows are left out
+    normal: tuple[str, ...] | str = ()  # for a detector of anomalies: the labels of the normal samples
     recording: str | None = None  # the column that tells one recording from the next
     window: int | None = None  # rows, or samples of sound, to a window
     stride: int | None = None  # rows from one window to the next; by default half a window

@@ -30,10 +30,10 @@ def new_classes(paths: Sequence[Path], columns: Mapping[int, Column], last: int)
     names = _spellings(paths)[0]
     if len(set(map(class_key, names))) < 2 or any(suspects.key(column) == "label" for column in columns.values()):
         return None
-    return None if _holds_classes(columns[last], [columns[index] for index in columns if index != last]) else names
+    return None if holds_classes(columns[last], [columns[index] for index in columns if index != last]) else names
 
 
-def _holds_classes(column: Column, others: list[Column]) -> bool:
+def holds_classes(column: Column, others: list[Column]) -> bool:
     name = suspects.key(column)
     if not column.is_numeric or suspects.LABEL.fullmatch(name) or _STATE.fullmatch(name):
         return True

@@ -15,11 +15,12 @@ from mcugen.data import digests
 from mcugen.data.arrays import samples_pool
 from mcugen.data.dataset import DataOptions
 from mcugen.data.labels import as_number, listing, match_classes
+from mcugen.data.normal_labels import as_anomalies
 from mcugen.data.numbered import Data, Numbered, numbered_arrays
 from mcugen.data.pool import Pool
 from mcugen.data.request import Request
 from mcugen.data.sources import Reader, find_parts
-from mcugen.errors import McugenError
+from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
 from mcugen.ir.model import Model, Samples
 from mcugen.ir.numerics import Array, Quant
@@ -71,7 +72,8 @@ def fit_source(
         return _fit_each(numbered, model, fit, labels)
     assert not isinstance(source, Mapping)
     if isinstance(source, Samples):
-        return fit(lambda request: samples_pool(source, request, class_names(model)), model, labels=labels)
+        names = () if model.alarm else class_names(model)
+        return fit(lambda request: samples_pool(source, request, names), model, labels=labels)
     parts = find_parts(source)
     fitted = fit(first_part(parts, _ORDER[part], source), model, labels=labels)
     if part == "test" and not {"test", "all"} & parts.keys():
@@ -122,11 +124,16 @@ def _fit(
     task = model.task or ("regression" if is_one_value or len(request.label) > 1 else request.task)
     channels_last = (*shape[1:], shape[0]) if source.channels_first else shape
     request = replace(request, task=task, labels=labels, shape=channels_last, classes=model.classes, reframe=reframe)
-    pool = read(replace(request, in_a_row=bool(model.graph.states)))
+    if request.normal and not model.alarm:
+        raise UsageError("--normal is for a detector of anomalies, and this model is none")
+    pool = read(replace(request, in_a_row=bool(model.graph.states), anomalies=bool(model.alarm)))
     has_planes = pool.kind == "pictures" and len(shape) == 3 and shape[0] == 3 < shape[2]  # red, green and blue
     x, notes = _natural(pool, fit_shape(pool, shape, source.channels_first or has_planes), model, index, request)
     pool = replace(pool, x=x, notes=pool.notes + notes)
-    samples = Samples(x, _labels(pool, model, strict=part != "calibration"))
+    if model.alarm:
+        samples = Samples(x, None if part == "calibration" else as_anomalies(pool, request.normal, model.alarm.normal))
+    else:
+        samples = Samples(x, _labels(pool, model, strict=part != "calibration"))
     if labels == "needed" and samples.y is None:
         raise McugenError(f"{pool.origin(0)} has no label: use `mcugen predict` for unlabelled data")
     kept, notes = _kept(pool, source.reading, part)

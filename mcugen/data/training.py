@@ -91,10 +91,10 @@ def _learnable(source: PathLike, pool: Pool, request: Request) -> Pool:
         if len(np.unique(pool.y)) < 2:
             remedy = "add another" + ", or name the column of classes with --label" * (pool.kind == "table")
             raise McugenError(f"{source} has only the class {pool.names[pool.y[0]][:40]!r}: {remedy}")
-    return replace(pool, x=_channels_last(source, pool.x)) if pool.kind == "arrays" else pool
+    return replace(pool, x=channels_last(source, pool.x)) if pool.kind == "arrays" else pool
 
 
-def _channels_last(source: PathLike, x: Array) -> Array:
+def channels_last(source: PathLike, x: Array) -> Array:
     """Two axes to a sample are a grey image if they are square or wide rows of bytes, else a window."""
     x = x if x.dtype == np.uint8 else x.astype(np.float32, copy=False)
     if x.ndim == 4 and x.shape[1] in (1, 3) and x.shape[2] == x.shape[3] > 4:

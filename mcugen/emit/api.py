@@ -1,5 +1,6 @@
 """What the public C functions and the header's comment are made of."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import numpy as np
 from mcugen.backend.interface import Function, Interface
 from mcugen.backend.ports import Port, Value
 from mcugen.backend.storage import Storage, View, narrowest
+from mcugen.emit.decision_facts import decision_facts
 from mcugen.emit.driver import Driver
 from mcugen.emit.environment import c_call, c_float
 from mcugen.emit.stream import NamedSegment
@@ -16,6 +18,7 @@ from mcugen.ir.model import Head, Model, Source
 from mcugen.ir.numerics import Quant
 from mcugen.ir.ranking import Ranking, ordered
 
+NOTE_WIDTH = 108
 AXES = {  # by the rank, and whether channels come first
     (2, False): "length, channels",
     (2, True): "channels, length",
@@ -54,6 +57,8 @@ class Api:
         self.statics = {"workspace": "&static_workspace", "state": state}  # what `calc` gives `calc_r`
         self.whole = interface.functions["calc_r"].parameters
         self.to_scores = [value for value in self.whole if value.role != "written"]
+        read = (value for value in interface.calc.arguments if value.name in driver.decision_parameters)
+        self.to_verdict = [*read, interface.result.value]
         self.memory_types = _memory_types(model.graph, bool(interface.state or interface.stream))
 
     @staticmethod
@@ -90,7 +95,11 @@ class Api:
         return {
             port.name.capitalize(): [f'"{port.title}" in the model\'s file.'] * named + lines
             for port, lines in zip(interface.ports, notes, strict=True)
-        }
+        } | {"Result": [line for fact in decision_facts(model).values() for line in _sentence(fact)]}
+
+
+def _sentence(fact: str) -> list[str]:
+    return textwrap.wrap(f"{fact[0].upper()}{fact[1:]}.", NOTE_WIDTH)
 
 
 def _memory_types(graph: Graph, has_rings: bool) -> dict[str, int]:

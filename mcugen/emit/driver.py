@@ -12,6 +12,7 @@ from mcugen.backend.step import Step
 from mcugen.backend.storage import Ring, Storage, View
 
 INT16_MAX = 32767
+VERDICT = "verdict"  # the array of a decision's class and confidence
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,9 @@ class Driver:
     after_scores: tuple[Block, ...]
     scores: str | None  # their address; None where they are constants
     outputs_by_rows: dict[str, View]  # those that are made a few rows at a time, each at NAME_ROW(row)
+    decision: Call | None = None  # it fills in `verdict`
+    decision_parameters: frozenset[str] = frozenset()  # of `calc_r`, which that uses
+    gives_verdict: bool = False  # as the last output of its own layers
 
     @classmethod
     def of(cls, program: Program, edges: Sequence[str]) -> Self:
@@ -101,7 +105,11 @@ class Driver:
         calls = (call for block in blocks for call in block.calls if call.granule and not call.step.reduces)
         made = (call.step.stage.output for call in calls)
         outputs = {names[view.storage]: view for view in made if view.storage.home == "output"}
-        return cls(tuple(buffers.values()), states, rings, blocks[:split], blocks[split:], address, outputs)
+        driver = cls(tuple(buffers.values()), states, rings, blocks[:split], blocks[split:], address, outputs)
+        if not (decision := program.decision):
+            return replace(driver, gives_verdict=VERDICT in edges)
+        block = _block(decision, names | {decision.steps[0].stage.output.storage: VERDICT})
+        return replace(driver, decision=block.calls[0], decision_parameters=block.parameters)
 
     @property
     def starts_as_zeros(self) -> bool:

@@ -10,6 +10,7 @@ from mcugen.targets.board import Board
 REQUESTS = {
     "calc": "I",
     "classify": "C",
+    "decide": "J",
     "push_block": "P",
     "reset": "R",
 }  # the functions that a board serves, and their letters

@@ -28,7 +28,7 @@ def render_layers(
     programs: Sequence[Program], calls: Sequence[Sequence[Call]], context: dict[str, object]
 ) -> LayerCode:
     """The programs share routines and constants, but no function. `calls` has those of each."""
-    steps = [step for program in programs for step in program.steps]
+    steps = [step for program in programs for step in program.all_steps]
     symbols = _symbols(routine for step in steps for routine in step.routines)
     context = context | {"symbols": symbols, "repeated": repeated_constants(programs)}
     routines = [

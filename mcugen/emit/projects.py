@@ -23,6 +23,7 @@ AVR_RUNTIME = (212, 2_000)  # measured with Arduino's core for the Uno
 OTHER_RUNTIME = (2_048, 16_384)  # an allowance: cores and C libraries differ
 PRINTING_FLOATS = (16, 1_600)
 QUEUEING = (24, 500)  # counters, the stack of the example's own functions, and their code
+WORDS_BYTES = 18  # an AVR keeps strings in RAM
 QUEUE_BYTES, MOST_QUEUED, QUEUED_SAMPLES = 256, 8, 512  # of a sensor's steps; and of sound, 32 ms at 16 kHz
 
 
@@ -84,6 +85,17 @@ class Example:
         return QUEUED_SAMPLES if self.stream.signal.is_sound else 1 << fitting.bit_length() - 1
 
     @property
+    def has_sample(self) -> bool:
+        """Without one its input is blank, which `decide` would only call unknown."""
+        return all(feed.sample is not None for feed in self.feeds)
+
+    @property
+    def text_bytes(self) -> int:
+        """Of its own words and result, where it decides."""
+        decides = self.result.has_alarm or (self.result.has_confidence and (self.stream or self.has_sample))
+        return WORDS_BYTES + self.result.value.bytes * (not self.stream) if decides else 0
+
+    @property
     def array_bytes(self) -> int:
         if self.stream:
             printed = 0 if self.classifies else sum(4 * port.tensor.size for port in self.outputs)
@@ -100,7 +112,7 @@ def room_beside_example(layout: Layout, model: Model, board: Board, stride: int 
     if not layout.templates:
         return memory.ram_bytes, memory.flash_bytes
     example = Example.of(model, stride=stride)
-    arrays = example.array_bytes
+    arrays = example.array_bytes + example.text_bytes
     runtime_ram, runtime_flash = AVR_RUNTIME if board.target.isa == "avr" else OTHER_RUNTIME
     if not example.classifies:
         runtime_ram, runtime_flash = runtime_ram + PRINTING_FLOATS[0], runtime_flash + PRINTING_FLOATS[1]

@@ -46,6 +46,7 @@ def _context(program: Program, model: Model, name: str) -> dict[str, object]:
         "rings": {storage: rows for each in programs for storage, rows in (each.rings | each.state_rings).items()},
     }
     calls = [[call for block in each.blocks for call in block.calls] for each in drivers]
+    calls[0] += filter(None, [driver.decision])
     code = render_layers(programs, calls, shared)
     api = Api(model, interface, driver, program.lowered.scores)
     whole = shared | {"program": program, "model": model, "driver": driver, "interface": interface, "api": api}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mcugen.backend import Program
 from mcugen.backend.interface import Interface
 from mcugen.backend.storage import View
-from mcugen.emit.driver import INT16_MAX, Driver
+from mcugen.emit.driver import INT16_MAX, VERDICT, Driver
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ def named_segments(program: Program, interface: Interface, calc: Driver) -> list
         outputs = [port.name for port in interface.outputs]
         if own:
             outputs = [f"{name}_{each}" for each in (outputs if segment is stream.segments[-1] else ["output"])]
+        verdict = [VERDICT] * (segment is stream.segments[-1] and interface.result.has_confidence)
         named.append(
             NamedSegment(
                 name=name,
@@ -51,7 +52,7 @@ def named_segments(program: Program, interface: Interface, calc: Driver) -> list
                 head_start=segment.steps - segment.lead,
                 warm_up=segment.warm_up,
                 phases=segment.phases,
-                driver=Driver.of(own, ["input", *outputs]) if own else calc,
+                driver=Driver.of(own, ["input", *outputs, *verdict]) if own else calc,
                 scores=(own or program).lowered.scores,
                 outputs=tuple(outputs),
                 state_bytes=own.plan.state_bytes if own else 0,

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from mcugen.errors import McugenError
+from mcugen.ir.decision import Alarm, Decision
 from mcugen.ir.graph import Graph
 from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Activation, ArgMax, Softmax
@@ -62,6 +63,7 @@ class Head:
 
     task: Task | None = None  # None: an imported model that does not say
     classes: tuple[str, ...] = ()
+    alarm: Alarm | None = None  # of a detector of anomalies
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,7 @@ class Model:
     calibration: Samples | None = None  # never test data
     training: dict[str, Any] = field(default_factory=dict)  # JSON: the recipe, curves and test results
     checkpoint: dict[str, Array] = field(default_factory=dict)  # the last epoch's state, for `train --resume`
+    decision: Decision | None = None  # of an exported classifier; it holds for this very graph
 
     @classmethod
     def of(cls, graph: Graph, task: Task | None = None, classes: tuple[str, ...] = (), **others: Any) -> Self:
@@ -91,6 +94,12 @@ class Model:
             tensor = graph.tensors[graph.scores_of(tensor.name)]
             if head.classes and len(head.classes) != max(2, tensor.size):
                 raise McugenError(f"{len(head.classes)} class names do not fit {tensor.size} outputs")
+        if decision := self.decision:
+            if len(graph.outputs) > 1 or decision.tensors[:1] != (graph.scores,):
+                raise McugenError("its decision does not read its scores")
+            decision.added_to(graph)
+        if self.alarm and not (graph.output_shape == (1,) and graph.output_tensors[0].dtype == "int16"):
+            raise McugenError("a score of anomaly must be one int16")
         if samples := self.calibration:
             if samples.x[0].size != math.prod(graph.input_shape):
                 raise McugenError("the calibration samples do not fit the input")
@@ -131,6 +140,10 @@ class Model:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.heads[0].classes
+
+    @property
+    def alarm(self) -> Alarm | None:
+        return self.heads[0].alarm
 
     @property
     def class_count(self) -> int:

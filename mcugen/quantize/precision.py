@@ -35,6 +35,8 @@ def convert_model(
     """The graph to compile. The first `held_out` samples were not trained on. A collapse raises McugenError."""
     graph = model.graph
     is_integer = graph.precision != "float32"
+    if model.alarm and asked not in (None, graph.precision):
+        raise UsageError("a detector of anomalies is int16, in which its threshold was set: leave out --precision")
     if is_integer and asked not in (None, graph.precision):
         raise UsageError(
             f"this model is already {graph.precision} and keeps its scales: "

@@ -16,6 +16,7 @@ Activations = Literal["int8", "int16"]
 
 HEADROOM_INT16 = 2.0  # one bit of sixteen is kept for values past those of the calibration
 ROOM, ROOM_TO_DRIFT = 0.1, 0.5  # a range grows by this share of the way from a usual sample's extreme to the furthest
+USUAL_IN_A_ROW = 0.2  # of the furthest value: the most that counts as usual, though flags put every row at an end
 FEW_SAMPLES = 32  # with so many, it grows by that whole way besides
 ROOM_TO_MEASURE = 3  # a regression's int8 ranges grow so many times as much: a saturated value is a wrong result there
 SILENT_RANGE = 2.0**-10  # for a tensor that was always 0
@@ -40,7 +41,9 @@ def choose_quants(
     few = FEW_SAMPLES * (1 if len(classifiers) == len(graph.outputs) or dtype == "int16" else ROOM_TO_MEASURE)
     for region in regions(graph, lambda node: node.op.keeps_quant):
         used = [name for name in region if name in spans] or region
-        grown = {name: np.clip(_expected_range(seen[name], room, few), *_bounds(graph, name)) for name in used}
+        is_row = any(source.name in region and len(source.shape) == 1 for source in graph.inputs)
+        spare = bool(is_row and classifiers)
+        grown = {name: np.clip(_expected_range(seen[name], room, few, spare), *_bounds(graph, name)) for name in used}
         ends = [np.clip(grown[name] * headroom, *spans.get(name, EVERYTHING)) for name in used]
         quant = BYTES if region[0] in takes_bytes else _covering(float(np.min(ends)), float(np.max(ends)), dtype)
         quants |= dict.fromkeys(region, quant)
@@ -51,10 +54,14 @@ def choose_quants(
     return quants
 
 
-def _expected_range(seen: Seen, room: float, few: int) -> Array:
-    """The fewer the samples, the further new ones will pass their extremes."""
+def _expected_range(seen: Seen, room: float, few: int, spare: bool) -> Array:
+    """The fewer the samples, the further new ones will pass their extremes.
+
+    `spare` is for a classifier's row of inputs: one that saturates is called unknown, so a near miss must not.
+    """
     ends = np.array([seen.lows.min(), seen.highs.max()], np.float64)
     usual = np.array([np.median(seen.lows), np.median(seen.highs)])
+    usual = np.clip(usual, *np.sort(ends * USUAL_IN_A_ROW)) if spare else usual
     return np.asarray(ends + (ends - usual) * min(2, room + few / len(seen.lows)))
 
 

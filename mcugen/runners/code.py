@@ -40,6 +40,10 @@ class Code:
     def graph(self) -> Graph:
         return self.model.graph
 
+    @property
+    def decision_tensors(self) -> tuple[str, ...]:
+        return self.model.decision.tensors if self.model.decision else ()
+
     @functools.cached_property
     def interface(self) -> Interface:
         whole = Interface.of(self.model, self.name, self.plan)

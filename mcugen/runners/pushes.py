@@ -16,7 +16,7 @@ class Pushed(NamedTuple):
 
     after: list[int]  # readings
     outputs: Array
-    classes: Array | None
+    records: Array  # in the layout of NAME_result_t
 
 
 def pushes(interface: Interface, readings: Array) -> list[Call]:
@@ -41,8 +41,8 @@ def steps_of(call: Call) -> int:
 
 def read_pushed(interface: Interface, calls: Sequence[Call], replies: Sequence[bytes], has_words: bool) -> Pushed:
     """`has_words`: whether the CPU that replied has a 32-bit `int`."""
-    layout, ends = interface.result.layout(has_words), np.cumsum(list(map(steps_of, calls))).tolist()
+    ends = np.cumsum(list(map(steps_of, calls))).tolist()
     new = [(end, reply) for end, reply in zip(ends, replies, strict=True) if any(reply[-4:])]
-    records = np.frombuffer(b"".join(reply[: layout.itemsize] for _, reply in new), layout)
+    records = interface.result.records((reply for _, reply in new), has_words)
     outputs = join_rows([np.array(records[port.name]) for port in interface.outputs]) if new else np.zeros((0, 0))
-    return Pushed([end for end, _ in new], outputs, records["index"] if interface.result.has_index else None)
+    return Pushed([end for end, _ in new], outputs, records)

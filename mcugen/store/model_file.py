@@ -16,6 +16,7 @@ import numpy as np
 from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.files import PathLike, write_whole
+from mcugen.ir.decision import Decision
 from mcugen.ir.graph import Graph, Input, Node, Output, Result, State
 from mcugen.ir.model import Head, Model, Samples, Source
 from mcugen.ir.numerics import Array, Quant
@@ -64,6 +65,7 @@ class _Description(msgspec.Struct, forbid_unknown_fields=True):
     calibration: Samples | None
     training: dict[str, Any]
     checkpoint: dict[str, Array] = {}
+    decision: Decision | None = None
 
 
 _MODEL_FIELDS = [field.name for field in dataclasses.fields(Model) if field.name != "graph"]

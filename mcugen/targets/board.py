@@ -24,7 +24,7 @@ UsbId = Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{4}:([0-9a-fA-F]{4}|\*)\Z")]
 
 # What the harness takes beside the model and its two buffers, in bytes: (RAM with its stack, flash).
 AVR_HARNESS, OTHER_HARNESS = (64, 2_000), (224, 2_200)
-PUSHING_FLASH = 300  # more, to serve `push_block`
+PUSHING_FLASH, DECIDING_FLASH = 300, 160  # more, to serve `push_block` and `decide`
 
 
 def built_in_file(name: str) -> Path:
@@ -99,10 +99,12 @@ class Board(TomlTable, frozen=True, kw_only=True):
     def target(self) -> Target:
         return find_cpu(self.cpu).behind(self.flash)
 
-    def limits(self, input_bytes: int, output_bytes: int, streams: bool = False) -> tuple[int, int]:
+    def limits(
+        self, input_bytes: int, output_bytes: int, streams: bool = False, decides: bool = False
+    ) -> tuple[int, int]:
         """Bytes of RAM and of flash that are left for a model. One stored sample is allowed for, if it is small."""
         harness_ram, harness_flash = AVR_HARNESS if self.target.isa == "avr" else OTHER_HARNESS
-        harness_flash += PUSHING_FLASH * streams
+        harness_flash += PUSHING_FLASH * streams + DECIDING_FLASH * decides
         sample = input_bytes + 2 * output_bytes
         ram = self.memory.ram_bytes - harness_ram - input_bytes - output_bytes
         flash = self.memory.flash_bytes - harness_flash - (sample if sample <= self.memory.flash_bytes // 32 else 0)

@@ -16,6 +16,7 @@ from mcugen.toml_file import TomlTable, explain, read_toml
 from mcugen.train.recipe import Count, Recipe, Share
 
 PRESETS = Path(__file__).parent / "presets"
+ANOMALY = "anomaly"  # is trained like a preset, but has no layers to list
 
 Bits = Literal[8, 4, 2]
 # One number for both, or rows and columns. msgspec 0.23 crashes on a bounded int in a union with a fixed tuple.
@@ -257,7 +258,7 @@ def read_architecture(source: PathLike) -> Architecture:
     """A preset by its name, or a TOML file."""
     path = PRESETS / f"{source}.toml" if source in preset_names() else Path(source)
     if not (path.suffix or path.is_file()):
-        raise UsageError(f"{str(source)!r} is no preset: choose {', '.join(preset_names())}, or a TOML file")
+        raise UsageError(f"{str(source)!r} is no preset: choose {', '.join(preset_names())}, {ANOMALY}, or a TOML file")
     content = read_toml(path, limits.ARCHITECTURE_BYTES)
     try:
         found = msgspec.convert(content, _File)

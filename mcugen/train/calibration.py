@@ -36,6 +36,13 @@ def held_out_count(model: Model) -> int:
     return stored if isinstance(recipe, dict) and recipe.get("hold_out", True) else 0
 
 
+def knows_silence(model: Model) -> bool:
+    """Whether training taught it to give no score above 0 for background noise."""
+    recipe = model.training.get("recipe")
+    augment = recipe.get("augment") if isinstance(recipe, dict) else None
+    return model.reading.is_sound and isinstance(augment, dict) and bool(augment.get("background"))
+
+
 def covers_too_little(model: Model) -> bool:
     """Whether a model that stores only validation samples has a scaling that shows them to miss much of its data."""
     if not model.training or HELD_OUT in model.training or not model.calibration:

@@ -14,6 +14,7 @@ from mcugen.runners.calls import Call, Callee, CodeFaultError, calls_of, results
 from mcugen.runners.code import Code
 from mcugen.runners.runner import Runner, Trace
 from mcugen.verify import probes
+from mcugen.verify.decisions import judge_results
 from mcugen.verify.findings import Findings, difference
 from mcugen.verify.reference import Reference
 
@@ -58,6 +59,10 @@ class _Batch:
                 self._judge(*sequence)
             if "classify" in self.callee.interface.functions:
                 self.findings.judge_classes(self._classes(outputs, thorough), self.reference)
+            if "decide" in self.callee.interface.functions and thorough:
+                replies = self._run([_Step("decide", row) for row in range(thorough)])
+                records = self.callee.interface.result.records(replies, self.callee.has_words)
+                judge_results(self.findings, "decide", records, self.reference)
         except CodeFaultError:
             self.findings.faulted = True
 
@@ -104,7 +109,7 @@ class _Batch:
 
 def compare_untraced(code: Code, callee: Callee, inputs: Array, thorough: int) -> Findings:
     """Check `calc` and the classes, and on the first `thorough` samples every function that runs the model."""
-    batch = _Batch(code, callee, Reference(code.graph, inputs), 0)
+    batch = _Batch(code, callee, Reference(code.graph, inputs, code.decision_tensors), 0)
     batch.compare(min(thorough, len(inputs)))
     if batch.fault:
         batch.note_fault()
@@ -115,7 +120,8 @@ def compare_batch(runner: Runner, inputs: Array, first: int, thorough: int, *, t
     """As `compare_untraced`. Samples that differ are traced layer by layer; with `trace`, all thorough ones are."""
     code, traced = runner.code, thorough if trace else 0
     names = [layer.nodes[-1] for layer in code.plan.layers]
-    batch = _Batch(code, runner, Reference(code.graph, inputs, names if traced == len(inputs) else ()), first)
+    kept = [*names * (traced == len(inputs)), *code.decision_tensors]
+    batch = _Batch(code, runner, Reference(code.graph, inputs, kept), first)
     findings = batch.findings
 
     def up_to(row: int) -> slice:

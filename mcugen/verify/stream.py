@@ -10,6 +10,7 @@ from mcugen.ir.numerics import Array
 from mcugen.runners.calls import Call, Callee, CodeFaultError, results_of
 from mcugen.runners.code import Code
 from mcugen.runners.pushes import Pushed, pushes, read_pushed
+from mcugen.verify.decisions import judge_results, wrong_event
 from mcugen.verify.findings import Findings
 from mcugen.verify.reference import Reference, inexact_tensors
 
@@ -66,10 +67,10 @@ def _faults(code: Code, callee: Callee, readings: Array, pushed: Pushed) -> Iter
     if wrong := set(due).symmetric_difference(pushed.after):
         yield f"gives {'no' if min(wrong) in due else 'a'} result after {min(wrong):,} readings"
     windows = np.array([signal.as_input(readings[:end]) for end in due]).reshape(-1, *source.shape)
-    reference, judged = Reference(code.graph, interpreter.quantize(source, windows)), Findings(code)
-    judged.judge_outputs("push", pushed.outputs, range(len(due)), reference)
-    if pushed.classes is not None:
-        judged.judge_classes(pushed.classes, reference)
+    reference = Reference(code.graph, interpreter.quantize(source, windows), code.decision_tensors)
+    judge_results(judged := Findings(code), "push", pushed.records, reference)
+    if code.interface.result.has_event and (row := wrong_event(code.model, stream.stride, pushed.records)) is not None:
+        judged.fail("push", f"gives {pushed.records['event'][row]} as `event`, against its own results", [row])
     for failure in judged.failures:
         yield f"{failure.what}, after {due[failure.sample or 0]:,} readings"
     if inexact_tensors(code.graph) and "calc" in callee.interface.functions:  # the reference lets these move a little

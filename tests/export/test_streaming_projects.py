@@ -48,9 +48,9 @@ def test_the_sketch_fits_an_uno_and_prints_a_class_for_each_stride(tmp_path):
     command, printed = (str(simavr.host_program("board")), uno.chip, str(uno.clock_hz), "sketch.bin"), b""
     with process_link(command, "simavr", tmp_path / "build") as link:
         deadline = time.monotonic() + 30
-        while printed.count(b"\n") < 3 and time.monotonic() < deadline:
+        while printed.count(b"\n") < 4 and time.monotonic() < deadline:
             printed += link.read()
-    assert printed.decode().split()[:3] == [class_at_rest()] * 3
+    assert printed.decode().split()[:4] == [class_at_rest(), class_at_rest(), "(event)", class_at_rest()]
 
 
 def test_the_cmake_example_pushes_one_window(tmp_path):

@@ -7,8 +7,10 @@ import numpy as np
 
 from mcugen.ir import ops
 from mcugen.ir.numerics import Quant
+from mcugen.ir.ops.arg_max import INDEX
 from mcugen.ir.ops.gate_curve import RELU
 from mcugen.ir.ops.spectrogram import mel_edges
+from mcugen.ir.probe import Probe, Summary
 from tests.graphs import HARD_SIGMOID, Builder
 
 MAPS = {"signal": (1, 12, 4), "picture": (5, 4, 4)}
@@ -46,6 +48,22 @@ def _norm(centers):
     return lambda b: b.apply(ops.LayerNorm(np.float32([2, -1, 0.5, 1]), np.float32([0, 1, -1, 0.2]), 1e-3, centers))
 
 
+def _decision(b):
+    """Nothing is unknown, and the first score leads, so that rounding changes no answer."""
+    wide = Quant("int16", 0.001, 0)
+    source = b.add_node(ops.Quantize(), [b.last], wide).last
+    b.dense(3, source=b.apply(ops.Dequantize()).last).apply(ops.Affine(np.float32([0.1] * 3), np.float32([2, 0, 1])))
+    tables = {"centers": np.zeros((3, 12), "int16"), "gains": np.ones((1, 12), "uint8")}
+    probe = Probe(**tables, shift=8, limit=1 << 24, summary=Summary(4, False, 4))
+    op = ops.Decide(sharpness=wide.scale, floor=-9000, probes=(probe,))
+    return b.add_node(op, [b.add_node(ops.Quantize(), [b.last], wide).last, source], INDEX)
+
+
+def _nearest(b):
+    centers = np.random.default_rng(0).integers(-3000, 3000, (3, np.prod(b.shape())), "int16")
+    return _on_int16(ops.Nearest(centers=centers, penalties=np.int32([0, 9999, 5])), Quant("int16", 0.01, 0))(b)
+
+
 ONLY_FLOATS = {"power"}
 
 
@@ -55,6 +73,8 @@ def _of_signal(op):
 
 EXAMPLES = {
     "arg_max": [lambda b: b.arg_max(), lambda b: b.arg_max(largest=False, last=True)],
+    "decide": [_decision],
+    "nearest": [_nearest],
     "divide": [lambda b: b.apply(ops.Divide(), b.last, _positive(b))],
     "extremum": [_pair(ops.Extremum()), _pair(ops.Extremum(largest=False))],
     "l2_normalize": [lambda b: b.apply(ops.L2Normalize())],

@@ -6,6 +6,7 @@ from mcugen.backend.kernels import (
     chains,
     column,
     conversion,
+    decide,
     depthwise,
     direct,
     elementwise,
@@ -73,6 +74,8 @@ KERNELS: list[Kernel] = [
     features.KERNEL,
     trees.KERNEL,
     micro_frontend.KERNEL,
+    decide.KERNEL,
+    decide.NEAREST_KERNEL,
     *helium.KERNELS,
 ]
 

@@ -24,6 +24,7 @@ RATES = {
     "avr": Rates(1, 55, 90),
     "direct": Rates(2.3, 60, 88),
     "binary": Rates(1.4, 70, 50),
+    "decide": Rates(3, 0, 100),
     "elementwise": Rates(3, 10, 40),
     "global_pool": Rates(1.7, 10, 50),
     "micro_frontend": Rates(3.4, 20, 140),

@@ -23,6 +23,7 @@ INTEGER_API_BYTES, FLOAT_API_BYTES, SCALING_BYTES, CLASS_NAME_BYTES = 330, 160, 
 PORT_BYTES, STATE_API_BYTES, STATE_BYTES = 170, 120, 40  # for each further input or output, and for each state
 PUSH_BYTES, SEGMENT_BYTES, MOVING_BYTES = 300, 200, 300  # the last for a C library's memmove
 PUSH_STACK, AVR_PUSH_STACK = 88, 40
+DECIDE_BYTES, EVENT_BYTES, EVENT_RAM = 90, 150, 16
 PARAMETER_STACK = 16  # for each further pointer that the functions pass on
 AVR_GROWTH = 2.1  # of those, where a float takes four registers
 CLASSIFY_STACK, CONVERSION_STACK = 16, 96
@@ -56,7 +57,9 @@ class PublicFunctions:
     start_flag: bool  # whether a state starts as other than zeros, so that the first call must reset it
     cut_bytes: int = 0  # of the tables that rank inputs
     segments: int = 0  # of `push`
-    repeated: int = 0  # bytes of calls of the layers of `calc`, which `push` makes too
+    repeated: int = 0  # bytes of calls of the layers of `calc`, which `push` and `decide` make too
+    decides: bool = False
+    events: bool = False
 
     @classmethod
     def of(cls, graph: Graph, lowered: Lowered, classes: Sequence[str]) -> Self:
@@ -81,8 +84,8 @@ class PublicFunctions:
         )
 
     @staticmethod
-    def for_push(segments: int, chip: Target, repeated: int = 0) -> Bounds:
-        own = PUSH_BYTES + SEGMENT_BYTES * segments + repeated
+    def for_push(segments: int, chip: Target) -> Bounds:
+        own = PUSH_BYTES + SEGMENT_BYTES * segments
         if chip.isa == "avr":
             return Bounds(code=round(own * AVR_GROWTH), stack=AVR_PUSH_STACK)
         return Bounds(code=round(own * chip.code.density) + MOVING_BYTES, stack=PUSH_STACK)
@@ -93,9 +96,10 @@ class PublicFunctions:
         own = INTEGER_API_BYTES if self.integer else FLOAT_API_BYTES
         own += SCALING_BYTES * len(self.columns) + CLASS_NAME_BYTES * bool(self.classes)
         own += PORT_BYTES * self.further_ports + STATE_API_BYTES * bool(self.states) + STATE_BYTES * self.states
+        own += DECIDE_BYTES * self.decides + EVENT_BYTES * self.events + self.repeated
         library = sizes.conversion_bytes * self.integer + sizes.division_bytes * self.divides
         passing = PARAMETER_STACK * (self.further_ports + 2 * bool(self.states))
-        push = self.for_push(self.segments, chip, self.repeated) if self.segments else Bounds()
+        push = self.for_push(self.segments, chip) if self.segments else Bounds()
         return Bounds(
             code=round(own * (AVR_GROWTH if is_avr else sizes.density)) + library + push.code,
             constants=_class_names_bytes(self.classes, chip)
@@ -129,18 +133,20 @@ def _spill_code(steps: list[Step], chip: Target) -> int:
     return round(sum(large) * chip.code.density)
 
 
-def bounds(pipelines: list[Pipeline], functions: PublicFunctions) -> Bounds:
+def bounds(layers: list[Pipeline], functions: PublicFunctions, decision: Pipeline | None = None) -> Bounds:
     """Code that is tuned for no CPU gets the most that any 32-bit one takes."""
+    calls = [layers, [decision]] if decision else [layers]  # that are made from different frames
+    pipelines = [pipeline for each in calls for pipeline in each]
     steps = [step for pipeline in pipelines for step in pipeline.steps]
     target, found = steps[0].job.target, []
     others = [chip for chip in CPUS.values() if chip.is_tuned and chip.has("words")]
     for chip in [target] if target.is_tuned else others:
         if chip.isa == "avr":
             code = avr_footprint.code_bytes(steps, pipelines)
-            stack = avr_footprint.stack_bytes(pipelines)
+            stack = max(map(avr_footprint.stack_bytes, calls))
         else:
             code = footprint.word_code_bytes(steps, pipelines, chip, CODE_MARGIN) + _spill_code(steps, chip)
-            stack = footprint.stack_bytes(pipelines) + _sharing_stack(steps)
+            stack = max(map(footprint.stack_bytes, calls)) + _sharing_stack(steps)
         stack += 0 if target.is_tuned else UNTUNED_STACK
         added = functions.on(chip)
         least_stack = AVR_CONVERSION_STACK if chip.isa == "avr" else CONVERSION_STACK

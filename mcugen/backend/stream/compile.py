@@ -1,15 +1,16 @@
-"""A model's `calc` and its `push`, together within the limits."""
+"""A model's `calc`, `decide` and `push`, together within the limits."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
+from mcugen.backend.decision import call_bytes, counting_decide, decide_choices, public_functions, with_decision
 from mcugen.backend.lower.prune import prune
 from mcugen.backend.lower.trim import trim
-from mcugen.backend.manifest import Plan, StreamPlan
+from mcugen.backend.manifest import StreamPlan, is_within
 from mcugen.backend.options import Options
-from mcugen.backend.plan.bounds import PublicFunctions, bounds
-from mcugen.backend.plan.footprint import CALL_BYTES, PIPELINE_BYTES
+from mcugen.backend.plan.bounds import EVENT_RAM, PublicFunctions, bounds
 from mcugen.backend.plan.memory import ALIGNMENT
 from mcugen.backend.plan.offers import Part
 from mcugen.backend.program import Program, Stream, compile_graph, repeated_constants
@@ -29,16 +30,20 @@ def compile_model(model: Model, options: Options) -> Program:
 
     Hardly any firmware holds a large window for `calc` beside `push`, so there it is enough if each fits the limits.
     """
-    graph = model.graph
+    graph, decision = model.graph, model.decision
+    pruned, kept = prune(trim(graph))
     samples = quantize_input(graph, model.calibration.x) if model.calibration else None
 
     @functools.cache
     def calc(limited: Options) -> Program:
-        return compile_graph(graph, limited, samples, model.classes)
+        program = compile_graph(graph, limited, samples, model.classes)
+        return with_decision(program, pruned, decision.node(pruned, kept)) if decision else program
 
     if not (readings := Readings.of(model, options.stride)):
-        return calc(options)
-    ranked = chains(prune(trim(graph))[0], readings.signal, options.stride, options.optimize)
+        return counting_decide(model, calc(options))
+    ranked = chains(
+        decision.added_to(pruned, kept) if decision else pruned, readings.signal, options.stride, options.optimize
+    )
     leanest, each_fits = min(ranked, key=_held_bytes), None
     for chain in dict.fromkeys([*ranked[:MOST_CHAINS], leanest, *(chain for chain in ranked if chain[0].is_calc)]):
         if each_fits and chain[0].is_calc:  # which would keep the whole window
@@ -58,10 +63,6 @@ def compile_model(model: Model, options: Options) -> Program:
     )
 
 
-def is_within(plan: Plan | StreamPlan, options: Options) -> bool:
-    return plan.flash <= (options.flash_limit or plan.flash) and plan.ram <= (options.ram_limit or plan.ram)
-
-
 def _attempts(model: Model, chain: Chain, options: Options, calc: Callable[[Options], Program]) -> Iterator[Program]:
     """Ever leaner: with one workspace for both, with the weights of `calc`, and with a smaller `calc`."""
     signal, flash_over = Signal.of(model), 0
@@ -71,8 +72,8 @@ def _attempts(model: Model, chain: Chain, options: Options, calc: Callable[[Opti
             programs = _compiled(chain, whole, options, frugal)
         except McugenError:
             return
-        for shares_workspace in dict.fromkeys([chain[0].is_calc, True]):
-            yield (program := _joined(model, whole, Stream(signal, chain, programs, shares_workspace)))
+        for shares_workspace, decides in product(dict.fromkeys([chain[0].is_calc, True]), decide_choices(model)):
+            yield (program := _joined(model, whole, Stream(signal, chain, programs, shares_workspace), decides))
         if (flash_over := program.plan.flash - (options.flash_limit or program.plan.flash)) <= 0:
             return
 
@@ -101,7 +102,7 @@ def _compiled(chain: Chain, calc: Program, options: Options, frugal: bool) -> tu
     return tuple(programs)
 
 
-def _joined(model: Model, calc: Program, stream: Stream) -> Program:
+def _joined(model: Model, calc: Program, stream: Stream, decides: bool) -> Program:
     """`calc`, with the bounds for a program that calls every function, and for one that only pushes."""
     own, plan = stream.programs, calc.plan
     buffers = sum(-(-segment.graph.inputs[0].bytes // ALIGNMENT) * ALIGNMENT for segment in stream.segments)
@@ -111,16 +112,17 @@ def _joined(model: Model, calc: Program, stream: Stream) -> Program:
     workspace = max(program.plan.workspace_bytes for program in own or [calc])
     if stream.shares_workspace:
         workspace = max(workspace, plan.workspace_bytes)
-    calls = sum(CALL_BYTES * len(each.steps) + PIPELINE_BYTES * bool(each.order) for each in calc.schedule)
-    functions = PublicFunctions.of(model.graph, calc.lowered, model.classes)
-    functions = replace(functions, segments=len(stream.segments), repeated=0 if own else calls)
+    functions = public_functions(model, calc, decides)
+    held += EVENT_RAM * functions.events
+    repeated = functions.repeated + (0 if own else call_bytes(calc.whole_schedule))
+    functions = replace(functions, segments=len(stream.segments), repeated=repeated)
 
     def bounded(programs: Sequence[Program]) -> tuple[int, int, int]:
         """Constants, code and stack."""
         constants = sum(program.constant_bytes for program in programs)
         constants -= sum(each.bytes for each in repeated_constants(programs))
         pipelines = [pipeline for program in programs for pipeline in program.schedule]
-        most = bounds(pipelines, functions)
+        most = bounds(pipelines, functions, programs[0].decision)
         return constants + most.constants, most.code, most.stack
 
     constants, code, stack = bounded([calc, *own])
@@ -142,5 +144,6 @@ def _joined(model: Model, calc: Program, stream: Stream) -> Program:
         stack_estimate=stack,
         skips=any(program.plan.skips for program in (calc, *own)),
         stream=facts,
+        decides=decides,
     )
     return replace(calc, plan=plan, stream=stream)

@@ -13,6 +13,7 @@ from mcugen.ir.ops.constant import Constant as Constant
 from mcugen.ir.ops.conv import Conv as Conv
 from mcugen.ir.ops.convert import Dequantize as Dequantize
 from mcugen.ir.ops.convert import Quantize as Quantize
+from mcugen.ir.ops.decide import Decide as Decide
 from mcugen.ir.ops.dense import Dense as Dense
 from mcugen.ir.ops.divide import Divide as Divide
 from mcugen.ir.ops.extremum import Extremum as Extremum
@@ -27,6 +28,7 @@ from mcugen.ir.ops.matmul import MatMul as MatMul
 from mcugen.ir.ops.max_pool import MaxPool as MaxPool
 from mcugen.ir.ops.micro_frontend import MicroFrontend as MicroFrontend
 from mcugen.ir.ops.multiply import Multiply as Multiply
+from mcugen.ir.ops.nearest import Nearest as Nearest
 from mcugen.ir.ops.pad import Pad as Pad
 from mcugen.ir.ops.power import Power as Power
 from mcugen.ir.ops.prelu import PRelu as PRelu

@@ -52,9 +52,11 @@ class Connection:
     def __init__(self, link: Link, model_hash: bytes, interface: Interface, timing: Timing, reflash: str) -> None:
         self._link, self._hash, self._timing, self._reflash = link, model_hash, timing, reflash
         self.interface = interface.on_a_board
-        self.has_words = True  # until a reply to `push_block` says otherwise
+        self.has_words = True  # until a reply to `decide` or `push_block` says otherwise
         self._splitter = frames.Splitter(2 * interface.result.value.bytes + TEXT_BYTES)
-        self.cycles: list[int] = []  # of each call of `calc` or `push_block` so far; none where time means nothing
+        self.cycles: list[
+            int
+        ] = []  # of each call of `calc`, `decide` or `push_block` so far; none where time means nothing
         self.on_progress: Callable[[int, int], None] = lambda done, total: None
         self._heard = b""  # the last bytes, in which to look for the harness's text
         self.banner: str | None = None  # the line printed at reset, if it was seen
@@ -83,11 +85,11 @@ class Connection:
 
     def _call(self, call: Call) -> bytes | None:
         """Its results; None if the board has restarted since the model's state was reset."""
-        function, is_timed = call.function, call.function.name in ("calc", "push_block")
+        function, is_timed = call.function, call.function.name in ("calc", "decide", "push_block")
         body = self._request(REQUESTS[function.name].encode(), call.arguments, self._timing.inference + self._slowest)
         if "reset" in self.interface.functions and function.results and not body:
             return None
-        if function.name == "push_block":
+        if function.name in ("decide", "push_block"):
             self.has_words = body[CYCLES.size : CYCLES.size + 1] == b"\4"
             body = body[: CYCLES.size] + body[CYCLES.size + 1 :]
         if len(body) != CYCLES.size * is_timed + function.result_bytes:
