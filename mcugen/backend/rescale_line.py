@@ -43,7 +43,7 @@ def _search(columns: bytes, rounding: Rounding, zero: int, low: int, high: int) 
     room = (NARROW_SUMS if largest < NARROW_SUMS else WIDE_SUMS) - 1 - largest
     levels = np.arange(low + 1, high + 1)
     firsts = _first_sums(rescale, levels - zero, reach)
-    varies = ((firsts > -reach[:, None]) & (firsts <= reach[:, None])).any(axis=1)
+    varies = np.asarray(((firsts > -reach[:, None]) & (firsts <= reach[:, None])).any(axis=1))
     if not varies.any():
         return None
     bits = min(-int(shift[varies].max()) - 1, MOST_SHIFT)

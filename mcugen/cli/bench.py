@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from mcugen.api.bench import Benchmark, LayerCost, bench_export
+from mcugen.api.bench import bench_export
+from mcugen.api.benchmark import Benchmark, LayerCost
 from mcugen.cli.common import json_option, note, print_facts, print_json, print_table, progress, say
 from mcugen.cli.run_options import run_options
 from mcugen.data import DataOptions

@@ -5,7 +5,7 @@ as long as each sum fits 24 bits. Longer patches are cut into pieces, which alwa
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -90,29 +90,26 @@ def offer(job: Job) -> Iterator[Step]:
     everything = -(-filters.group_size // TILE) * TILE
     batches = [everything, *(batch for batch in BATCHES if batch < everything)]
     pieces = [None] * whole + [piece for piece in PIECES if piece < filters.length]
-    layouts: list[Sequence[int | None]] = [[None], _strips(filters) * whole]
-    for bits, strips in itertools.product({filters.bits, 8}, layouts):
-        weight = filters.weight.swapaxes(1, 2) if any(strips) else filters.weight
-        if strips and whole and job.target.isa != "thumb1" and epilogue.fits_tile and filters.pool.area == 1:
-            tile = SparseTile(bits, epilogue.in_tile, min(TILE, filters.group_size), adds=False)
+    in_tile = whole and job.target.isa != "thumb1" and epilogue.fits_tile and filters.pool.area == 1
+    for bits, strip in itertools.product({filters.bits, 8}, [None, *_strips(filters) * whole]):
+        weight = filters.weight.swapaxes(1, 2) if strip else filters.weight
+        if in_tile:
             weights = _packed(overlapped(weight, TILE, filters.groups), bits)
-            for strip, unroll in itertools.product(strips, UNROLLS if job.target.assembly_guard else UNROLLS[:1]):
-                yield _step(
-                    job, filters, epilogue, replace(tile, unroll=unroll), weights, Cut(filters.group_size, None, strip)
-                )
+            for unroll in UNROLLS if job.target.assembly_guard else UNROLLS[:1]:
+                tile = SparseTile(bits, epilogue.in_tile, min(TILE, filters.group_size), False, unroll)
+                yield _step(job, filters, epilogue, tile, weights, Cut(filters.group_size, None, strip))
         by_group = weight.reshape(filters.groups, filters.group_size, -1)
         weights = _packed(padded(by_group, TILE, axis=1).reshape(-1, filters.length), bits)
-        for cut in itertools.product(
-            batches[:1] if any(strips) else batches, [None] if any(strips) else pieces, strips
-        ):
-            yield _step(job, filters, epilogue, SparseTile(bits, None, TILE, bool(cut[1])), weights, Cut(*cut))
+        for batch, piece in [(everything, None)] if strip else itertools.product(batches, pieces):
+            tile = SparseTile(bits, None, TILE, bool(piece))
+            yield _step(job, filters, epilogue, tile, weights, Cut(batch, piece, strip))
 
 
 def _columns(filters: Filters, strip: int) -> int:
     return (strip - 1) * filters.window.stride[1] + filters.window.size[1]
 
 
-def _strips(filters: Filters) -> list[int | None]:
+def _strips(filters: Filters) -> list[int]:
     """Where neighbouring patches overlap. Their inputs are listed column by column, and so are the weights."""
     window = filters.window
     if filters.groups > 1 or filters.pool.area > 1 or not window.stride[1] < window.span[1] == window.size[1]:
