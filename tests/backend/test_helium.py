@@ -28,7 +28,9 @@ def by_lot(monkeypatch, choose):
     def candidates(job):
         own = [kernel for kernel in helium.KERNELS if isinstance(job.stage.op, kernel.operators)]
         offers = [steps for kernel in own if (steps := list(kernel.offer(job)))]
-        return [choose.choice(offers[-1])] if offers else kernels.candidates(job)
+        return (
+            [choose.choice(offers[-1] if choose.random() < 0.8 else offers[0])] if offers else kernels.candidates(job)
+        )
 
     monkeypatch.setattr("mcugen.backend.plan.offers.candidates", candidates)
 
@@ -57,10 +59,10 @@ def add_layer(choose, net):
             groups = choose.choice([1, 1, 1, *(count for count in (2, channels) if channels % count == 0)])
             count = groups * choose.choice(CHANNELS[:-2] if groups < 3 else [2, 5])
             net.conv(count, *window(choose, net), groups, **numbers)
-            if choose.random() < 0.3:
-                net.max_pool(tuple(min(choose.randint(1, 3), size) for size in net.shape()[:2]))
+            if choose.random() < 0.4:
+                net.max_pool(tuple(min(choose.choice([1, 2, 2, 3, 4]), size) for size in net.shape()[:2]))
         case "depthwise":
-            net.depthwise(*window(choose, net), **numbers)
+            net.depthwise(*window(choose, net), multiplier=choose.choice([1, 1, 1, 2, 3]), **numbers)
         case "whole":
             net.conv(choose.choice(CHANNELS[:-2]), (rows, width), **numbers)
         case "max":

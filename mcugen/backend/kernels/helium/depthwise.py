@@ -13,12 +13,14 @@ from mcugen.backend.kernels.helium import lanes
 from mcugen.backend.kernels.helium.lanes import INSTRUCTION_BYTES, SUMS, Finish, LaneEpilogue, vectors_in
 from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
+from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Linear, Window
 from mcugen.targets.cost import Work
 
 VECTORS = 8  # registers: the sums, then the operands, and the last for a product
 WIDTHS = (1, 2, 3, 4)  # pixels in a tile
 MOST_COLUMNS, MOST_ROWS = 32, 32  # of taps
+FARTHEST = 127  # bytes that a load or store can move its pointer on
 ROW, TILE, GROUP, CALL = Work(load=1, alu=2), Work(alu=6, branch=1), Work(alu=9, branch=1), Work(call=1, alu=36)
 
 Operand = tuple[bool, int]  # whether it is a weight, and its offset in bytes
@@ -51,7 +53,8 @@ class DepthwiseRow(Parameters):
     window: Window
     columns: int  # of the input
     width: int  # of the result
-    channels: int
+    channels: int  # of the input
+    multiplier: int  # filters for each, whose results are then stored lane by lane
     dtype: str
     zero: int  # to take off each input; where there is no padding, the bias does that
     stretches: tuple[Stretch, ...]
@@ -70,27 +73,35 @@ class Depthwise(Parameters):
 def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
     rows, columns = filters.window.size
-    suits = filters.depth == filters.group_size == filters.pool.area == 1 and filters.count >= SUMS
+    suits = filters.depth == filters.pool.area == 1 and filters.groups >= SUMS
     if not (suits and rows <= MOST_ROWS and columns <= MOST_COLUMNS and (finish := lanes.finish_of(job, filters))):
         return
     source = filters.source
     zero = source.zero if any(filters.window.padding) else 0
-    # For every four channels: their biases, multipliers and shifts, then a word for each tap.
-    records = np.column_stack([filters.bias_for(source.zero - zero), finish.factors])
-    records = overlapped(records, SUMS).reshape(-1, SUMS, 3).swapaxes(1, 2)
-    taps = overlapped(filters.weight.reshape(filters.count, -1), SUMS).reshape(len(records), SUMS, -1).swapaxes(1, 2)
-    stream = np.hstack([part.reshape(len(records), -1) for part in (records, lanes.in_words(taps))])
-    weights, width = job.constant("weights", stream.astype(np.int32)), filters.result.width
+    weights, width = job.constant("weights", _stream(filters, finish, zero)), filters.result.width
+    channels = filters.groups, filters.group_size
     for pixels in sorted({min(pixels, width) for pixels in WIDTHS}):
         stretches = tuple(_stretches(filters, pixels))
         row = DepthwiseRow(
-            filters.window, source.width, width, filters.count, source.dtype, zero, stretches, finish.epilogue
+            filters.window, source.width, width, *channels, source.dtype, zero, stretches, finish.epilogue
         )
         yield _step(job, filters, finish, row, weights)
 
 
+def _stream(filters: Filters, finish: Finish, zero: int) -> Array:
+    """For a filter of every four channels: the biases, multipliers and shifts, then a word for each tap."""
+
+    def in_lanes(values: Array) -> Array:
+        by_channel = overlapped(values.reshape(filters.groups, -1), SUMS)
+        return by_channel.reshape(-1, SUMS, by_channel.shape[1]).swapaxes(1, 2).reshape(-1, values.shape[1], SUMS)
+
+    records = in_lanes(np.column_stack([filters.bias_for(filters.source.zero - zero), finish.factors]))
+    taps = lanes.in_words(in_lanes(filters.weight.reshape(filters.count, -1)))
+    return np.hstack([part.reshape(len(records), -1) for part in (records, taps)]).astype(np.int32)
+
+
 def _stretches(filters: Filters, pixels: int) -> Iterator[Stretch]:
-    window, width, channels = filters.window, filters.result.width, filters.count
+    window, width, channels = filters.window, filters.result.width, filters.groups
 
     def on_map(x: int) -> tuple[int, int, int]:
         """A tile's pixels, and the part of its columns that is not padding."""
@@ -136,23 +147,26 @@ def _loads(products: tuple[Product, ...]) -> int:
 
 
 def _step(job: Job, filters: Filters, finish: Finish, row: DepthwiseRow, weights: Storage) -> Step:
-    result, rows, per_group, code = filters.result, filters.window.size[0], GROUP, 24.0
+    result, rows, per_group, code = filters.result, filters.window.size[0], GROUP, 32.0
     for stretch in row.stretches:
         inputs = [load for product in stretch.products for load in product.loads if not load.is_weight]
-        far = sum(abs(load.advance) > 127 for load in inputs)
+        far = sum(abs(load.advance) > FARTHEST for load in inputs)
         vector = _loads(stretch.products) + 2 * len(stretch.products) + len(inputs) * bool(row.zero)
         per_row = ROW + Work(vector=vector, alu=far)
-        ends = TILE + row.epilogue.work(stretch.pixels) + stretch.pixels * Work(vector=1, alu=row.channels > 127)
+        scatters = row.multiplier > 1
+        store = Work(vector=1, alu=scatters or filters.count > FARTHEST, lane=SUMS * scatters)
+        ends = TILE + row.epilogue.work(stretch.pixels) + stretch.pixels * store + scatters * Work(vector=2, alu=2)
         per_group += stretch.tiles * (rows * per_row + ends)
         code += (per_row + ends).instructions + 2
-    work = CALL + rows * Work(alu=9, store=1, branch=1) + vectors_in(row.channels, SUMS) * per_group
+    work = CALL + rows * Work(alu=9, store=1, branch=1)
+    work += vectors_in(row.channels, SUMS) * row.multiplier * per_group
     work += bool(finish.table) * lanes.look_up_work(result.row_size)
     symbol = f"depthwise_{rows}x{filters.window.size[1]}_{row.width}x{row.channels}"
     routine = Routine("helium_depthwise", row, INSTRUCTION_BYTES * int(code), ("assembly",), symbol)
     return Step(
         job,
         "helium_depthwise",
-        f"helium depthwise {row.stretches[0].pixels}",
+        f"helium depthwise {max(stretch.pixels for stretch in row.stretches)}",
         Depthwise(filters, routine, weights, finish.table, lanes.LOOK_UP if finish.table else None),
         filters.cost(result.rows * work, routine.code_bytes, np.asarray(weights.values), result.rows),
         code_bytes=120 + 16 * min(rows, 5),
