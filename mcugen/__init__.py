@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from mcugen.api.auto import search_model as search_model
     from mcugen.api.bench import bench_export as bench_export
     from mcugen.api.data import load_data as load_data
     from mcugen.api.demo import run_demo as run_demo
@@ -49,6 +50,7 @@ _HOMES = {
     "Dataset": "data.dataset",
     "Listener": "train.run",
     "build_model": "api.train",
+    "search_model": "api.auto",
     "train_model": "api.train",
     "McugenError": "errors",
     "Refused": "importers.refusals",

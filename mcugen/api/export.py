@@ -71,6 +71,7 @@ class Exported:
     removed: tuple[Path, ...]  # files of an earlier export in another format
     stream: StreamPlan | None = None  # the facts of `push`
     no_room_to_stream: bool = False  # it would have had `push`, but for the limits
+    cycles_estimate: int | None = None  # of `calc` on typical inputs, by the cost model; None for `portable`
     only_one_fits: bool = False  # the limits hold for a program with `push` or with `calc`, but not with both
     decisions: dict[str, str] = field(default_factory=dict)  # what the fields of a result mean, as the header says
     no_room_to_decide: bool = False  # the limits cost `decide` some of its tests, or all of it
@@ -168,6 +169,7 @@ def export_model(
         _summary(export, converted, changes),
         no_room_to_stream=stride is None and usual > options.stride,
         no_room_to_decide=rank > 0,
+        cycles_estimate=round(sum(each.cycles for each in program.schedule)) if options.target.is_tuned else None,
     )
 
 

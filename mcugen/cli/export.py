@@ -1,6 +1,5 @@
 """mcugen export"""
 
-import re
 from typing import Any, get_args
 
 import click
@@ -8,22 +7,13 @@ import click
 from mcugen.api.export import Exported, Optimize, export_model
 from mcugen.cli import common
 from mcugen.cli.data_options import export_data_options
+from mcugen.cli.limit_options import byte_count
 from mcugen.cli.model_options import model_options
 from mcugen.emit.projects import Format
 from mcugen.ir.model import Task
 from mcugen.quantize.precision import Precision
 from mcugen.quantize.quality import Quality
 from mcugen.targets.cpus import CPUS
-
-UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20}
-
-
-def _bytes(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"([1-9]\d{0,11}) ?(?:([km])i?)?b?", text.lower())):
-        raise click.BadParameter("write bytes, such as 6000, or 8K for 8,192")
-    return int(match[1]) * UNITS[match[2] or ""]
 
 
 @click.command("export", epilog=common.MODEL_HELP)
@@ -67,8 +57,8 @@ def _bytes(context: click.Context, option: click.Parameter, text: str | None) ->
 )
 @click.option("--hold-off", type=int, metavar="RESULTS", help="No event follows another within so many results.")
 @click.option("--min-confidence", type=int, metavar="0..100", help="Results with less count towards no event.")
-@click.option("--ram-limit", metavar="BYTES", callback=_bytes, help="The most RAM to use, such as 6000 or 8K.")
-@click.option("--flash-limit", metavar="BYTES", callback=_bytes, help="The most flash to use.")
+@click.option("--ram-limit", metavar="BYTES", callback=byte_count, help="The most RAM to use, such as 6000 or 8K.")
+@click.option("--flash-limit", metavar="BYTES", callback=byte_count, help="The most flash to use.")
 @model_options
 @export_data_options
 @common.json_option

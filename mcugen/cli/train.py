@@ -1,14 +1,16 @@
 """mcugen train"""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 import msgspec
 
+import mcugen
 from mcugen.api.train import train_model
-from mcugen.cli import INTERRUPTED, common
+from mcugen.cli import INTERRUPTED, auto, common
 from mcugen.cli.data_options import data_options
 from mcugen.data import DataOptions
 from mcugen.emit.decision_facts import decision_facts
@@ -18,7 +20,7 @@ from mcugen.text import printable
 from mcugen.train.architecture import preset_names, read_architecture
 from mcugen.train.recipe import Optimizer, Schedule
 from mcugen.train.run import Listener
-from mcugen.train.saving import latest_file
+from mcugen.train.saving import architecture_file, latest_file
 from mcugen.train.trainer import Figures
 
 EPOCH_LINES = 50  # a longer run prints only some of its epochs
@@ -49,11 +51,11 @@ def _augment(context: click.Context, option: click.Parameter, wanted: bool | Non
     return msgspec.to_builtins(read_architecture("keywords").recipe.augment) | AUGMENT
 
 
-@click.command("train", epilog=f"ARCH is a TOML file or a preset: {', '.join(preset_names())}; or anomaly.")
+@click.command("train", epilog=f"ARCH is a TOML file or a preset: {', '.join(preset_names())}; or auto, or anomaly.")
 @click.argument("architecture", metavar="ARCH")
 @click.option("--data", required=True, metavar="DATA", help="A table, a folder, an .npz, mnist or fashion-mnist.")
 @click.option("-o", "--output", required=True, type=common.PATH, metavar="MODEL.npz", help="The model to write.")
-@click.option("--recipe", type=click.Choice(["default", "classic"]), default="default", help="classic: LeNet-5's own.")
+@click.option("--recipe", type=click.Choice(["default", "classic"]), help="classic: LeNet-5's own.")
 @click.option("--hidden", metavar="N[,N...]", callback=_sizes, help="The hidden layers of mlp; by default 64.")
 @click.option("--weight-bits", type=click.Choice([8, 4, 2]), help="Train all weights for this many bits.")
 @click.option(
@@ -71,7 +73,8 @@ def _augment(context: click.Context, option: click.Parameter, wanted: bool | Non
 @click.option("--patience", type=click.IntRange(1), metavar="N", help="Stop after N epochs without a better model.")
 @click.option("--false-alarms", type=float, metavar="PERCENT", help="For anomaly: of normal inputs; by default 1.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="The same seed repeats a run; by default 0.")
-@click.option("--resume", is_flag=True, help="Go on from the run that wrote MODEL.npz.")
+@click.option("--resume", is_flag=True, default=None, help="Go on from the run that wrote MODEL.npz.")
+@auto.search_options
 @data_options
 @common.json_option
 def command(
@@ -79,6 +82,7 @@ def command(
 ) -> None:
     """Train trees or a network, of which the epoch with the lowest validation loss is saved."""
     given = {name: value for name, value in choices.items() if value is not None}
+    auto.check_options(architecture, given)
     with common.progress() as bars:
         bar = bars.add_task("Training", total=1)
 
@@ -90,14 +94,16 @@ def command(
                 show(epoch_line(figures, epochs))
 
         listener = Listener(lambda done: bars.update(bar, completed=done), on_epoch, show)
-        model = train_model(architecture, data, output, options=data_options, listener=listener, **given)
+        train = mcugen.search_model if architecture == auto.NAME else partial(train_model, architecture)
+        model = train(data, output, options=data_options, listener=listener, **given)
     saved = latest_file(output)
     if model.alarm:
         _print_detector(model, saved, as_json)
         return
     (_print_json if as_json else _print_result)(model, saved)
     if model.training["stopped"] == "interrupted":
-        common.note(f"Interrupted. The best model so far is {saved}; add --resume to the same command to go on.")
+        onward = "; add --resume to the same command to go on" * (architecture != auto.NAME)
+        common.note(f"Interrupted. The best model so far is {saved}{onward}.")
         raise click.exceptions.Exit(INTERRUPTED)
 
 
@@ -130,6 +136,8 @@ def _print_json(model: Model, saved: Path) -> None:
 
 def _print_result(model: Model, saved: Path) -> None:
     record, test = model.training, model.training["test"] or {}
+    if was_searched := "candidates" in record:
+        auto.print_candidates(model)
     if "confusion" in test:
         common.print_confusion(test["confusion"], model.classes)
         common.say()
@@ -143,6 +151,7 @@ def _print_result(model: Model, saved: Path) -> None:
             "Test samples": test.get("samples", "none"),
             **common.score_facts(test | {"score": score}, "Test "),
             **({"Trees": f"{record['trees']:,}, with {record['splits']:,} splits"} if "trees" in record else best),
+            **(auto.closing_facts(model, architecture_file(saved)) if was_searched else {}),
             "Saved": saved,
         }
     )

@@ -68,6 +68,7 @@ class Dataset:
     reading: Reading = field(default_factory=Reading)  # what reads later files in the same way
     notes: tuple[str, ...] = ()  # what the user should know of how the files were read
     noise: tuple[Array, ...] = ()  # recordings of sound that belongs to no class
+    folds: "tuple[Dataset, ...]" = ()  # if asked for: all but the test part, split again so that each tests on a share
 
     @property
     def input_shape(self) -> Shape:

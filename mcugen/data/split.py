@@ -1,5 +1,6 @@
 """Holding samples out, by class and by seed, so that nothing held out is equal or next to what is trained on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,6 +75,15 @@ class Splitter:
             held = np.isin(self.ids[among], self.ids[among[held]])  # with their equals in other classes
         rest = self._apart(among[~held], among[held], share)
         return rest, among[held][~np.isin(self.ids[among[held]], self.ids[among[~held]])]
+
+    def folds(self, among: Array, count: int) -> Iterator[tuple[Array, Array]]:
+        """The indices `among` as (rest, held), up to `count` times. None is held twice."""
+        left = among
+        for parts in range(count, 0, -1):
+            held = self.hold_out(left, 1 / parts, 1.5 / parts)[1] if parts > 1 and len(left) else left
+            left, rest = np.setdiff1d(left, held), among[~np.isin(self.ids[among], self.ids[held])]
+            if len(held) and len(rest := self._apart(rest, held, 1 / count)):
+                yield rest, held
 
     def _units(self, among: Array, strata: Array, share: float) -> list[Array]:
         """Ways to group the samples, the coarsest first."""

@@ -26,11 +26,17 @@ from mcugen.ir.reading import Reading
 from mcugen.ir.tensor import shape_text
 
 VALIDATION_SHARE, VALIDATION_SAMPLES = 0.15, 3000  # whichever is less
+FOLDS, SCARCE_ROWS, SCARCE_SAMPLES = 5, 10_000, 1000  # rows of a table; windows, images or clips
 MOST_FOR_TEST, MOST_FOR_VALIDATION = 0.5, 0.35  # of a class, where that lets whole recordings be held out
 
 
-def load_dataset(source: PathLike | Samples, options: DataOptions | None = None, seed: int = 0) -> Dataset:
-    """Read a source, and hold out whichever of a validation and a test part it lacks."""
+def load_dataset(
+    source: PathLike | Samples, options: DataOptions | None = None, seed: int = 0, folds: bool = False
+) -> Dataset:
+    """Read a source, and hold out whichever of a validation and a test part it lacks.
+
+    With `folds`, data too scarce for one validation part to rank models is also split for cross-validation.
+    """
     request = Request.of(options)
     parts: dict[str, Reader] = (
         {"all": partial(samples_pool, source)} if isinstance(source, Samples) else find_parts(source)
@@ -65,7 +71,8 @@ def load_dataset(source: PathLike | Samples, options: DataOptions | None = None,
         only_held = np.setdiff1d(digests.record(pool, held[:0]), digests.record(pool, held), assume_unique=True)
         trained = np.setdiff1d(trained, only_held, assume_unique=True)
         notes += _split_notes(splitter, rest, held)
-    if "validation" not in given and len(rest):
+    untested = rest[:0] if "validation" in given else rest
+    if len(untested):
         share = request.validation_share or min(VALIDATION_SHARE, VALIDATION_SAMPLES / len(rest))
         rest, held = splitter.hold_out(rest, share, max(MOST_FOR_VALIDATION, share))
         given["validation"] = everything.take(held)
@@ -75,7 +82,20 @@ def load_dataset(source: PathLike | Samples, options: DataOptions | None = None,
     noise = read_noise(noise_files(source), reading.rate_hz or 0) if pool.kind == "sound" else ()
     notes += [f"{len(noise):,} recordings of background noise belong to no class"] * bool(noise)
     validation, test = given["validation"], given.get("test")
-    return Dataset(train, validation, test, request.task, pool.names, takes_bytes, reading, tuple(notes), noise)
+    data = Dataset(train, validation, test, request.task, pool.names, takes_bytes, reading, tuple(notes), noise)
+    is_scarce = 0 < len(untested) <= (SCARCE_ROWS if pool.x.ndim == 2 else SCARCE_SAMPLES)
+    return replace(data, folds=_folds(data, splitter, untested)) if folds and is_scarce else data
+
+
+def _folds(data: Dataset, splitter: Splitter, among: Array) -> tuple[Dataset, ...]:
+    """Each is split as the whole was, with a validation part of its own. One that lacks samples is left out."""
+    everything, found = Samples(splitter.pool.x, splitter.pool.y), []
+    for rest, held in splitter.folds(among, FOLDS):
+        parts = *splitter.hold_out(rest, VALIDATION_SHARE, MOST_FOR_VALIDATION), held
+        train, validation, test = map(everything.take, parts)
+        if all(map(len, parts)):
+            found.append(replace(data, train=train, validation=validation, test=test, notes=()))
+    return tuple(found) if len(found) > 1 else ()
 
 
 def _learnable(source: PathLike, pool: Pool, request: Request) -> Pool:

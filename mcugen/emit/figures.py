@@ -11,10 +11,10 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import EngFormatter, LogFormatter, MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from mcugen.backend.manifest import Plan
-from mcugen.emit.report_facts import Training
+from mcugen.emit.report_facts import Candidate, Training
 from mcugen.ir.numerics import Array
 from mcugen.text import printable
 
@@ -64,6 +64,24 @@ def curves(training: Training) -> str:
         if key == "accuracy":
             axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.axes[0].legend()
+    return _uri(figure)
+
+
+def candidates(tried: Sequence[Candidate]) -> str:
+    """The score of each that fits, against each of its costs. Numbers are the rows of the report's table."""
+    figure, by_accuracy = _figure(3.2), any(each.accuracy is not None for each in tried)
+    costs = {"flash": "flash, bytes", "ram": "RAM, bytes"} | ({"cycles": "cycles"} if tried[0].cycles else {})
+    for (cost, label), axes in zip(costs.items(), figure.subplots(1, len(costs), sharey=True), strict=True):
+        for number, each in enumerate(tried, 1):
+            if (score := each.accuracy if by_accuracy else each.rmse) is not None and (size := getattr(each, cost)):
+                axes.plot(size, score, "o", color=ORANGE if each.chosen else BLUE, zorder=2 + each.chosen)
+                axes.annotate(str(number), (size, score), (4, 3), textcoords="offset points", size=8)
+        axes.set(xscale="log", xlabel=label)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0)))
+    figure.axes[0].set_ylabel("accuracy" if by_accuracy else "root mean square error")
+    if by_accuracy:
+        figure.axes[0].yaxis.set_major_formatter(PercentFormatter(1))
     return _uri(figure)
 
 

@@ -36,6 +36,7 @@ def render_report(
             cycles=cycles,
             notes=notes,
             curves=() if training.trees else training.history and figures.curves(training),
+            candidates=training.candidates and figures.candidates(training.candidates),
             features=feature_pictures(export.model, scored),
             confusion=_confusion(export.model, training, scored),
             mistakes=scored and _mistakes(export.model, scored),

@@ -28,6 +28,22 @@ class TestScores:
 
 
 @dataclass(frozen=True)
+class Candidate:
+    """One that `train auto` tried."""
+
+    name: str
+    accuracy: float | None = None
+    rmse: float | None = None
+    flash: int | None = None
+    ram: int | None = None
+    cycles: int | None = None
+    milliseconds: float | None = None
+    measured: bool = False
+    problem: str | None = None
+    chosen: bool = False
+
+
+@dataclass(frozen=True)
 class Training:
     """The parts of `Model.training` that are shown."""
 
@@ -35,6 +51,7 @@ class Training:
     best_epoch: int | None = None
     trees: int | None = None  # which are grown at once, with no curve
     test: TestScores | None = None
+    candidates: tuple[Candidate, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

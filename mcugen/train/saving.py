@@ -19,6 +19,11 @@ def latest_file(path: Path) -> Path:
     return partial if (partial := path.with_suffix(PARTIAL)).exists() else path
 
 
+def architecture_file(model: Path) -> Path:
+    """Where `train auto` writes the architecture of the model that it chose."""
+    return model.with_suffix(".auto.toml")
+
+
 class Destination:
     """MODEL.npz, and MODEL.partial.npz while a run is unfinished: a usable model that can also be resumed."""
 
