@@ -101,7 +101,7 @@ def prefer(monkeypatch, name, pick=lambda steps: steps):
     """Make the backend take this kernel wherever it offers a step."""
 
     def candidates(job):
-        suits = isinstance(job.stage.op, TABLE[name].operators)
+        suits = isinstance(job.stage.op, TABLE[name].operators) and TABLE[name].suits(job.target)
         return pick(list(TABLE[name].offer(job)) if suits else []) or kernels.candidates(job)
 
     monkeypatch.setattr("mcugen.backend.plan.offers.candidates", candidates)
