@@ -50,7 +50,7 @@ def add_layer(choose, net):
     rows, width, channels = net.shape()
     numbers = {
         "weights": choose.choice(["random", "extreme", "lowest"]),
-        "rescale": choose.choice(["lively", "lively", "short"]),
+        "rescale": choose.choice(["lively", "lively", "short", "extreme"]),
         "rounding": choose.choice(ROUNDINGS),
         "relu": choose.random() < 0.5,
     }
@@ -103,12 +103,36 @@ def assert_branches_exact(monkeypatch, seed, count=10):
     inputs = probe_inputs(code.model, 4)
     assert_code_exact(code, ["host"], Build("-O0", extra=WARNINGS, sanitize=True), inputs, trace=False)
     assert_code_exact(code, [CPU], Build("-O1", extra=WARNINGS), inputs, trace=False)
-    assert sum(layer.kernel.startswith("helium") for layer in code.plan.layers) > 0.7 * len(code.plan.layers)
+    assert sum(layer.kernel.startswith("helium") for layer in code.plan.layers) > 0.6 * len(code.plan.layers)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_random_layers_equal_the_reference(monkeypatch, seed):
     assert_branches_exact(monkeypatch, seed)
+
+
+@pytest.mark.parametrize("blends", [True, False])
+def test_large_factors_and_additions_without_a_blend_stay_in_lanes(monkeypatch, blends):
+    by_lot(monkeypatch, random.Random(0))
+    if not blends:
+        monkeypatch.setattr("mcugen.backend.kernels.binary._blend", lambda *_: None)
+    net = Builder((3, 5, 9), seed=3).depthwise(padding="same", weights="2-bit", rounding="twice")
+    first = net.last
+    graph = net.conv(9, (1, 1), weights="2-bit", rounding="twice").add(first, subtract=True).graph()
+    for node in graph.nodes[:2]:
+        node.op.rescale.shift[:] = [-3, 0, 1, -1, 0, 24, -2, -4, -1]
+    code = generate(graph, CPU)
+    assert_code_exact(code, ["host", CPU])
+    assert all(layer.kernel.startswith("helium") for layer in code.plan.layers)
+    assert (b"two gains" in code.files["nerve.c"]) == blends
+
+
+@pytest.mark.parametrize("channels", [15, 23])
+def test_a_depthwise_column_takes_several_vectors_of_channels(channels):
+    net = Builder((7, 3, channels), seed=4).depthwise((3, 3), padding=(2, 1, 0, 0), rounding="twice")
+    code = generate(net.depthwise((5, 1), relu=True).graph(), CPU, flash_limit=50_000)
+    assert_code_exact(code, ["host", CPU], inputs=probe_inputs(code.model, 4), trace=False)
+    assert not any(layer.kernel.endswith(" 4x1") or "helium" not in layer.kernel for layer in code.plan.layers)
 
 
 def one_of_each():

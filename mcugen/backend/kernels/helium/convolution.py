@@ -18,7 +18,7 @@ from mcugen.backend.storage import Storage
 from mcugen.ir.ops import Linear
 from mcugen.targets.cost import Work
 
-UNROLLS = (2, 8)  # vectors in the inner loop
+UNROLLS = (1, 3, 8)  # vectors in the inner loop
 CHUNKS = (16, 4)  # pixels that a strip serves, beside a whole row
 PAIRED_SUM_LIMIT = 1 << 30  # sums are compared before they get their bias
 
@@ -90,7 +90,7 @@ def _steps(job: Job, filters: Filters, finish: Finish, strip: Strip | None) -> I
         rival=pitch * pairs,
         dtype="int8" if strip else filters.source.dtype,
         pools=pool.area > 1 + pairs,
-        shared=not np.ptp(finish.factors, axis=0).any(),
+        shared=not (finish.epilogue.shifts_both_ways or np.ptp(finish.factors, axis=0).any()),
         epilogue=finish.epilogue,
     )
     sizes = range(min(SUMS if several else 2 * SUMS, filters.group_size), 0, -1)

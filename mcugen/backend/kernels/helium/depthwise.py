@@ -1,6 +1,7 @@
 """Filters that each read one channel: four channels in the lanes of a vector, for a few neighbouring pixels that share
-their loads. A routine makes a row. It leaves out the taps that fall outside the map."""
+their loads, or for a few vectors of a row's only pixel. A routine makes a row, without the taps outside the map."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from mcugen.ir.ops import Linear, Window
 from mcugen.targets.cost import Work
 
 VECTORS = 8  # registers: the sums, then the operands, and the last for a product
-WIDTHS = (1, 2, 3, 4)  # pixels in a tile
+WIDTHS = (1, 2, 3, 4)  # pixels or vectors in a tile
 MOST_COLUMNS, MOST_ROWS = 32, 32  # of taps
 FARTHEST = 127  # bytes that a load or store can move its pointer on
 ROW, TILE, GROUP, CALL = Work(load=1, alu=2), Work(alu=6, branch=1), Work(alu=9, branch=1), Work(call=1, alu=36)
@@ -34,7 +35,7 @@ class Load(NamedTuple):
 
 class Product(NamedTuple):
     loads: tuple[Load, ...]  # that go ahead of it
-    pixel: int
+    sum: int
     registers: tuple[int, int]
 
 
@@ -55,6 +56,7 @@ class DepthwiseRow(Parameters):
     width: int  # of the result
     channels: int  # of the input
     multiplier: int  # filters for each, whose results are then stored lane by lane
+    vectors: int  # of channels in a tile
     dtype: str
     zero: int  # to take off each input; where there is no padding, the bias does that
     stretches: tuple[Stretch, ...]
@@ -78,29 +80,32 @@ def offer(job: Job) -> Iterator[Step]:
         return
     source = filters.source
     zero = source.zero if any(filters.window.padding) else 0
-    weights, width = job.constant("weights", _stream(filters, finish, zero)), filters.result.width
-    channels = filters.groups, filters.group_size
-    for pixels in sorted({min(pixels, width) for pixels in WIDTHS}):
-        stretches = tuple(_stretches(filters, pixels))
+    width, channels = filters.result.width, (filters.groups, filters.group_size)
+    most_vectors = filters.groups // SUMS if width == filters.group_size == 1 else 1
+    streams = functools.cache(lambda vectors: job.constant("weights", _stream(filters, finish, zero, vectors)))
+    for pixels, vectors in sorted({(min(size, width), min(size, most_vectors)) for size in WIDTHS}):
+        stretches = tuple(_stretches(filters, pixels, vectors))
         row = DepthwiseRow(
-            filters.window, source.width, width, *channels, source.dtype, zero, stretches, finish.epilogue
+            filters.window, source.width, width, *channels, vectors, source.dtype, zero, stretches, finish.epilogue
         )
-        yield _step(job, filters, finish, row, weights)
+        yield _step(job, filters, finish, row, streams(vectors))
 
 
-def _stream(filters: Filters, finish: Finish, zero: int) -> Array:
-    """For a filter of every four channels: the biases, multipliers and shifts, then a word for each tap."""
+def _stream(filters: Filters, finish: Finish, zero: int, vectors: int) -> Array:
+    """For a filter of each channel in a tile: each vector's biases, multipliers and shifts, then the taps."""
 
-    def in_lanes(values: Array) -> Array:
-        by_channel = overlapped(values.reshape(filters.groups, -1), SUMS)
-        return by_channel.reshape(-1, SUMS, by_channel.shape[1]).swapaxes(1, 2).reshape(-1, values.shape[1], SUMS)
+    def in_tiles(values: Array) -> Array:
+        """[tiles, columns of the values, vectors, lanes]."""
+        by_channel = overlapped(values.reshape(filters.groups, -1), SUMS * vectors)
+        by_tile = by_channel.reshape(-1, SUMS * vectors, by_channel.shape[1]).swapaxes(1, 2)
+        return by_tile.reshape(-1, values.shape[1], vectors, SUMS)
 
-    records = in_lanes(np.column_stack([filters.bias_for(filters.source.zero - zero), finish.factors]))
-    taps = lanes.in_words(in_lanes(filters.weight.reshape(filters.count, -1)))
+    records = in_tiles(np.column_stack([filters.bias_for(filters.source.zero - zero), finish.factors])).swapaxes(1, 2)
+    taps = lanes.in_words(in_tiles(filters.weight.reshape(filters.count, -1)))
     return np.hstack([part.reshape(len(records), -1) for part in (records, taps)]).astype(np.int32)
 
 
-def _stretches(filters: Filters, pixels: int) -> Iterator[Stretch]:
+def _stretches(filters: Filters, pixels: int, vectors: int) -> Iterator[Stretch]:
     window, width, channels = filters.window, filters.result.width, filters.groups
 
     def on_map(x: int) -> tuple[int, int, int]:
@@ -112,16 +117,21 @@ def _stretches(filters: Filters, pixels: int) -> Iterator[Stretch]:
         x, *others = alike
         places = itertools.product(range(window.size[1]), range(count))
         taps = [(pixel * window.stride[1] + tap * window.dilation[1], tap, pixel) for tap, pixel in places]
-        by_taps = [(pixel, (False, at * channels), (True, tap * SUMS)) for at, tap, pixel in taps if first <= at < end]
+        by_taps = [
+            (pixel + vector, (False, at * channels + vector * SUMS), (True, (tap * vectors + vector) * SUMS))
+            for at, tap, pixel in taps
+            for vector in range(vectors)
+            if first <= at < end
+        ]
         orders = [by_taps, sorted(by_taps, key=lambda each: each[1:])]
-        schedules = ((_schedule(order, count, window.size[1] * SUMS), order) for order in orders)
+        schedules = ((_schedule(order, count * vectors, window.size[1] * vectors * SUMS), order) for order in orders)
         products, order = min(schedules, key=lambda each: _loads(each[0]))
         start, first_weight = (order[0][1][1], order[0][2][1]) if order else (0, 0)
         left = (x * window.stride[1] - window.padding[2]) * channels
         yield Stretch(1 + len(others), count, left + start, first_weight, products)
 
 
-def _schedule(order: list[tuple[int, Operand, Operand]], pixels: int, row_bytes: int) -> tuple[Product, ...]:
+def _schedule(order: list[tuple[int, Operand, Operand]], sums: int, row_bytes: int) -> tuple[Product, ...]:
     """Loads each operand just before its use, over the one that is needed again latest."""
     held: dict[Operand, int] = {}
     loaded: list[tuple[int, Operand, int]] = []
@@ -129,7 +139,7 @@ def _schedule(order: list[tuple[int, Operand, Operand]], pixels: int, row_bytes:
     for at, (_, *operands) in enumerate(order):
         ahead = [operand for _, *pair in order[at:] for operand in pair]
         for operand in (each for each in operands if each not in held):
-            if (register := pixels + len(held)) == VECTORS - 1:
+            if (register := sums + len(held)) == VECTORS - 1:
                 register = held.pop(max(held, key=[*ahead, *held].index))
             held[operand] = register
             loaded.append((at, operand, register))
@@ -139,7 +149,7 @@ def _schedule(order: list[tuple[int, Operand, Operand]], pixels: int, row_bytes:
         later = (other for _, (kind, other), _ in loaded[index + 1 :] if kind == is_weight)
         next_row = order[0][2][1] + row_bytes if is_weight else offset
         loads[at].append(Load(register, is_weight, next(later, next_row) - offset))
-    return tuple(Product(tuple(loads[at]), pixel, registers[at]) for at, (pixel, *_) in enumerate(order))
+    return tuple(Product(tuple(loads[at]), each[0], registers[at]) for at, each in enumerate(order))
 
 
 def _loads(products: tuple[Product, ...]) -> int:
@@ -155,18 +165,19 @@ def _step(job: Job, filters: Filters, finish: Finish, row: DepthwiseRow, weights
         per_row = ROW + Work(vector=vector, alu=far)
         scatters = row.multiplier > 1
         store = Work(vector=1, alu=scatters or filters.count > FARTHEST, lane=SUMS * scatters)
-        ends = TILE + row.epilogue.work(stretch.pixels) + stretch.pixels * store + scatters * Work(vector=2, alu=2)
+        ends = row.vectors * (row.epilogue.work(stretch.pixels) + stretch.pixels * store)
+        ends += TILE + scatters * Work(vector=2, alu=2)
         per_group += stretch.tiles * (rows * per_row + ends)
         code += (per_row + ends).instructions + 2
     work = CALL + rows * Work(alu=9, store=1, branch=1)
-    work += vectors_in(row.channels, SUMS) * row.multiplier * per_group
+    work += vectors_in(row.channels, SUMS * row.vectors) * row.multiplier * per_group
     work += bool(finish.table) * lanes.look_up_work(result.row_size)
     symbol = f"depthwise_{rows}x{filters.window.size[1]}_{row.width}x{row.channels}"
     routine = Routine("helium_depthwise", row, INSTRUCTION_BYTES * int(code), ("assembly",), symbol)
     return Step(
         job,
         "helium_depthwise",
-        f"helium depthwise {max(stretch.pixels for stretch in row.stretches)}",
+        f"helium depthwise {SUMS * row.vectors}x{max(stretch.pixels for stretch in row.stretches)}",
         Depthwise(filters, routine, weights, finish.table, lanes.LOOK_UP if finish.table else None),
         filters.cost(result.rows * work, routine.code_bytes, np.asarray(weights.values), result.rows),
         code_bytes=120 + 16 * min(rows, 5),

@@ -1,12 +1,15 @@
 """Additions and products of two tensors, four elements at a time; and activations and rescaling, sixteen at a time."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from mcugen.backend.epilogue import Rescaler
 from mcugen.backend.kernels import binary
-from mcugen.backend.kernels.binary import Blend, Combination
+from mcugen.backend.kernels.binary import Combination
 from mcugen.backend.kernels.helium import lanes
 from mcugen.backend.kernels.helium.lanes import INSTRUCTION_BYTES, SUMS, LaneEpilogue, rescale_instructions, vectors_in
 from mcugen.backend.kernels.loops import Loop
@@ -18,19 +21,21 @@ from mcugen.targets.cost import Cost, Work
 
 @dataclass(frozen=True)
 class Combine(Parameters):
+    """A routine that gets its numbers from a table, so that layers share it."""
+
     sign: str
     dtypes: tuple[str, ...]
-    zeros: tuple[int, ...]
     moves: tuple[int, ...]  # for each input, 0 where one value of it serves for all
-    blend: Blend | None
+    blends: bool  # two gains, an offset and a shift; otherwise three zero points, then each multiplier and shift
     terms: tuple[Rescaler, ...]
     headroom: int
-    epilogue: LaneEpilogue
+    epilogue: LaneEpilogue  # without its zero point
 
 
 @dataclass(frozen=True)
 class Combined(Parameters):
     combine: Routine
+    numbers: Storage
     loops: list[Loop] | None  # of which the routine is the last; None: row by row
     table: Storage | None
     look_up: Routine | None
@@ -53,20 +58,30 @@ def offer_binary(job: Job) -> Iterator[Step]:
     if plain.loops == [] or any(each.product == "wide" for each in rescalers):
         return
     run, moves = (plain.loops[-1].size, plain.loops[-1].strides[:2]) if plain.loops else (result.row_size, (1, 1))
-    epilogue, table = LaneEpilogue.of(plain.epilogue, math.inf), plain.epilogue.table
-    if plain.blend:  # its offset has the zero point
-        reach = (256 * sum(map(abs, plain.blend.gains)) + abs(plain.blend.offset)) >> plain.blend.shift
-        epilogue = replace(LaneEpilogue.of(plain.epilogue, reach), zero=0)
-    dtypes, zeros = tuple(view.dtype for view in inputs), tuple(view.zero for view in inputs)
-    combine = Combine(plain.sign, dtypes, zeros, moves, plain.blend, plain.terms, plain.headroom, epilogue)
-    arithmetic = 3 if plain.blend else 3 + sum(1 + rescale_instructions(term) for term in plain.terms)
+    if blend := plain.blend:  # its offset has the zero point
+        numbers, arithmetic = [*blend.gains, blend.offset, -blend.shift], 3
+        reach = float((256 * sum(map(abs, blend.gains)) + abs(blend.offset)) >> blend.shift)
+    else:
+        numbers = [*(view.zero for view in inputs), plain.epilogue.zero, *itertools.chain(*map(_factor, rescalers))]
+        reach, arithmetic = math.inf, 4 + sum(1 + rescale_instructions(term) for term in plain.terms)
+    rescaler, table = plain.epilogue.rescaler, plain.epilogue.table
+    epilogue = LaneEpilogue.of(replace(plain.epilogue, rescaler=rescaler and lanes.bare(rescaler), zero=0), reach)
+    dtypes, terms = tuple(view.dtype for view in inputs), tuple(map(lanes.bare, plain.terms))
+    combine = Combine(plain.sign, dtypes, moves, bool(blend), terms, plain.headroom, epilogue)
     turn = epilogue.work(1) + Work(vector=2 + arithmetic, alu=1)
-    work = Work(call=1, alu=16) + vectors_in(run, SUMS) * turn + bool(table) * lanes.look_up_work(run)
-    code_bytes = 110 + INSTRUCTION_BYTES * int(turn.instructions)
+    work = Work(call=1, alu=12) + vectors_in(run, SUMS) * turn + bool(table) * lanes.look_up_work(run)
+    code_bytes = 28 + INSTRUCTION_BYTES * int(turn.instructions)
     routine = Routine("helium_combine", combine, code_bytes, ("assembly",), f"{job.stage.op.kind}_bytes")
-    parameters = Combined(routine, plain.loops, table, lanes.LOOK_UP if table else None)
+    constant = job.constant("numbers", np.array(numbers, np.int32))
+    parameters = Combined(routine, constant, plain.loops, table, lanes.LOOK_UP if table else None)
     cost = Cost(result.size // run * work)
-    yield Step(job, "helium_binary", f"helium {scalar.kernel}", parameters, cost, 90, 88, reach=scalar.reach)
+    yield Step(job, "helium_binary", f"helium {scalar.kernel}", parameters, cost, 60, 88, reach=scalar.reach)
+
+
+def _factor(rescaler: Rescaler) -> tuple[int, int]:
+    """The multiplier, and the shift to the left."""
+    assert isinstance(rescaler.multiplier, int) and isinstance(rescaler.shift, int)
+    return rescaler.multiplier, -rescaler.shift
 
 
 def offer(job: Job) -> Iterator[Step]:

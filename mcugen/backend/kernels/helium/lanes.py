@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mcugen.backend.epilogue import Epilogue, PerChannel, Rescaler, epilogue_of
+from mcugen.backend.epilogue import INT32_LIMIT, Epilogue, PerChannel, Rescaler, epilogue_of
 from mcugen.backend.kernels.filters import Filters
 from mcugen.backend.lower.fuse import results_of
 from mcugen.backend.step import Job, Parameters, Routine
@@ -16,6 +16,7 @@ from mcugen.targets.cost import Work
 BYTES, SUMS = 16, 4  # in a vector
 INSTRUCTION_BYTES = 4
 HALF_WORD_REACH = (1 << 15) - 512  # leaves room for a zero point
+PAST_ANY_BYTE = 1 << 10
 SHORT_CALL = Work(alu=8, branch=2)  # of a routine that saves one register
 LINE = Work(alu=12, branch=1)  # to find a row of the input, and its part on the map
 FILL = Routine("helium_fill", code_bytes=24, helpers=("assembly",), symbol="fill_bytes")
@@ -45,6 +46,10 @@ class LaneEpilogue(Parameters):
         return cls(dtype, epilogue.rescaler, epilogue.zero, epilogue.low, epilogue.high, bool(reach < HALF_WORD_REACH))
 
     @property
+    def shifts_both_ways(self) -> bool:
+        return self.rescaler is not None and self.rescaler.product == "wide"
+
+    @property
     def bounds(self) -> list[tuple[str, int]]:
         """The operation and the byte for each side of the clamp that saturation does not give."""
         ends = np.iinfo(self.dtype)
@@ -57,6 +62,8 @@ class LaneEpilogue(Parameters):
 
 
 def rescale_instructions(rescaler: Rescaler | None) -> int:
+    if rescaler and rescaler.product == "wide":
+        return 5 + 4 * rescaler.rounding.negatives
     return 2 + (rescaler.boost > 1) + 2 * rescaler.rounding.negatives if rescaler else 0
 
 
@@ -64,7 +71,9 @@ class Finish(NamedTuple):
     """How a layer's sums become bytes."""
 
     epilogue: LaneEpilogue  # without its constants, so that layers can share a routine
-    factors: Array  # [filters, 2]: the multiplier, and the shift to the left
+    # [filters, 2]: the multiplier, and the shift to the left. Where some factors are 1/2 or more, a shift's low byte
+    # follows the product and its next goes before it; its top bit marks one to the right.
+    factors: Array
     table: Storage | None
 
 
@@ -73,16 +82,28 @@ def finish_of(job: Job, filters: Filters) -> Finish | None:
     if not (filters.rescale and filters.on_bytes) or filters.is_wide:
         return None
     epilogue = epilogue_of(job, filters.rescale, filters.largest_sum)
-    if not (rescaler := epilogue.rescaler) or rescaler.product == "wide":
-        return None
-    columns = [np.broadcast_to(_values(each), filters.count) for each in (rescaler.multiplier, rescaler.shift)]
-    bare = replace(epilogue, rescaler=replace(rescaler, multiplier=0, shift=0))
-    reach = float(np.max(filters.largest_sums * filters.rescale.factors))
-    return Finish(LaneEpilogue.of(bare, reach), np.stack([columns[0], -columns[1]], axis=1), epilogue.table)
+    rescaler, rescale = epilogue.rescaler, filters.rescale
+    assert rescaler
+    multiplier, right = _values(rescaler.multiplier, filters.count), _values(rescaler.shift, filters.count)
+    shifts = -right
+    if rescaler.product == "wide":
+        left = np.maximum(shifts, 0)
+        saturates_harmlessly = (filters.largest_sums << left < INT32_LIMIT) | (multiplier >= PAST_ANY_BYTE)
+        if not (saturates_harmlessly.all() and (rescale.rounding == "twice" or right.max() <= 0)):
+            return None
+        shifts = np.where(right > 0, shifts & 0xFF | -INT32_LIMIT, left << 8)
+    epilogue = replace(epilogue, rescaler=bare(rescaler))
+    reach = float(np.max(filters.largest_sums * rescale.factors))
+    return Finish(LaneEpilogue.of(epilogue, reach), np.stack([multiplier, shifts], axis=1), epilogue.table)
 
 
-def _values(constant: PerChannel) -> Array:
-    return np.asarray(constant.values if isinstance(constant, Storage) else constant, np.int64)
+def bare(rescaler: Rescaler) -> Rescaler:
+    """Without its constants."""
+    return replace(rescaler, multiplier=0, shift=0)
+
+
+def _values(constant: PerChannel, count: int) -> Array:
+    return np.full(count, constant.values if isinstance(constant, Storage) else constant, np.int64)
 
 
 def table_of(job: Job) -> Storage:
