@@ -26,6 +26,7 @@ from mcugen.toolchain.process import ToolTimeoutError, complaint, run_tool
 MACHINES = bundled("firmware") / "qemu"
 OPTIONS = ("-nodefaults", "-display", "none", "-nic", "none", "-semihosting")
 COUNTING = ("-icount", "shift=7")  # an instruction takes 2^7 ns, which is two ticks or more of the machine's timer
+WRAPPED = 1 << 28  # instructions; a call that lacks so many of its layers' has outlasted the timer
 FAULT_STATUS = 70  # machine.h's
 PAINTED = 1 << 14  # bytes of stack, beyond what the plan expects
 FLASH, RAM = 0x0800_0000, 0x2000_0000  # of programs that are linked only to be measured
@@ -106,7 +107,8 @@ class QemuRunner(PipedRunner, Emulator):
         marked = self._measure(self._link_measuring("marked", self.render("marked.c")), calls)
         counts = marked.instructions[:, : max(len(self.code.plan.layers), 1)].copy()
         # Marks change the code around them a little, so the largest layer takes up the difference.
-        counts[:, counts.sum(axis=0).argmax()] += whole.instructions[:, -1] - counts.sum(axis=1)
+        difference = whole.instructions[:, -1] - counts.sum(axis=1)
+        counts[:, counts.sum(axis=0).argmax()] += np.where(difference < -WRAPPED, 0, difference)
         sizes = image.flash, image.static_ram, whole.stack
         return Profile(unpack(calc.results, whole.replies), counts, *sizes, image.functions, self.cpu.name)
 
