@@ -10,6 +10,9 @@
  * A request calls the model once. model.h gives the model's buffers and functions, and their letters.
  */
 #include <stddef.h>
+#ifdef __AVR__
+#include <avr/pgmspace.h> /* first: it uses names that the headers below make macros */
+#endif
 
 #include "model.h"
 #include "port.h"
@@ -20,7 +23,6 @@ enum { HELLO = 'H', DAMAGED = 'D', LOWER_CASE = 0x20 };
 #define CRC_RESIDUE 0xdebb20e3 /* of any bytes followed by their own CRC */
 
 #ifdef __AVR__
-#include <avr/pgmspace.h>
 /* Placed after the code, so that it cannot push the model's tables out of the first 64 KB. */
 #define IN_FLASH __attribute__((section(".fini7"), aligned(2)))
 #if FLASHEND > 0xffff
@@ -33,8 +35,6 @@ enum { HELLO = 'H', DAMAGED = 'D', LOWER_CASE = 0x20 };
 #define IN_FLASH
 #define STORED_BYTE(offset) (((const uint8_t *)&stored)[offset])
 #endif
-
-extern volatile uint8_t stack_bottom[];
 
 static uint8_t header[5]; /* the request's kind and tag */
 static uint32_t crc;
@@ -52,7 +52,7 @@ static const struct stored {
     {MODEL_HASH}, BOARD_NAME, TITLE,
     {"FAILED, ", "passed, "}, " of ", ", ", " cycles at ", " Hz", "\r\n", "\r\nmcugen: CPU fault\r\n",
     {
-#include "samples.inc"
+#include "samples.h"
     },
 };
 
@@ -90,6 +90,9 @@ void harness_fault(void)
     }
 }
 
+#if MEASURES_STACK
+extern volatile uint8_t stack_bottom[];
+
 static __attribute__((noinline)) void paint_stack(void)
 {
     volatile uint8_t here;
@@ -104,6 +107,10 @@ static size_t unused_stack(void)
         count++;
     return count;
 }
+#else
+#define paint_stack() ((void)0)
+#define unused_stack() UINT32_MAX
+#endif
 
 static uint32_t timed_calc(void)
 {
@@ -256,7 +263,7 @@ static uint8_t is_repeated(void)
     return same;
 }
 
-int main(void)
+int harness_main(void)
 {
     paint_stack();
     const uint32_t clock_hz = port_start();

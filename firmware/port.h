@@ -19,7 +19,14 @@ uint32_t port_timer_stop(void);
 /* For the port to call when the CPU traps. */
 void harness_fault(void) __attribute__((noreturn));
 
+#ifdef ARDUINO /* main() is the core's */
+int harness_main(void);
+#else
+#define harness_main main
+#endif
+#ifndef __cplusplus
 int main(void);
+#endif
 
 #define REGISTER(address) (*(volatile uint32_t *)(address))
 

@@ -33,12 +33,12 @@ static uint32_t cycle_count(void)
     return count;
 }
 
-void port_timer_start(void)
+__attribute__((weak)) void port_timer_start(void)
 {
     started = cycle_count();
 }
 
-uint32_t port_timer_stop(void)
+__attribute__((weak)) uint32_t port_timer_stop(void)
 {
     return cycle_count() - started;
 }

@@ -58,7 +58,7 @@ def bench_export(
         code.model.calibration if data is None else fit_source(data, code.model, "test", options, "unread").samples
     )
     result = _emulate(code, typical, samples, cpu, chosen, Build(level), on_board)
-    clock_hz = chosen.clock_hz if chosen else None
+    clock_hz = chosen.clock_hz if chosen and chosen.target.is_tuned else None  # else the cycles are another CPU's
     if on_board:
         with open_board(export, board, port, emulate) as connection:
             result = _time_board(result, code, _inputs(code, typical, samples or TYPICAL_SHARE[2]), connection, emulate)
@@ -112,6 +112,7 @@ def _emulate(
     build: Build,
     optional: bool,
 ) -> Benchmark:
+    board = board if board and board.target.is_tuned else None
     own_flash, name = board.flash if board and not name else None, name or (board.cpu if board else None)
     cpu, notes = emulated_cpu(code, name).behind(own_flash), []
     with tempfile.TemporaryDirectory(prefix="mcugen-") as scratch:

@@ -24,6 +24,7 @@ PACKAGES = {
     "matplotlib": ("draw reports", "report"),
     "libusb-package": ("see probes that have no serial port", "usb"),
 }
+VERSION_ARGUMENTS = {"avrdude": "-?", "arduino-cli": "version"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def _program(name: str) -> ToolStatus:
             simavr.host_program("board")
             return ToolStatus(name, True, None, TOOLS[name])
         path = find_tool(host_compiler()[0] if name == "gcc" else name)
-        result = run_tool([path, "-?" if name == "avrdude" else "--version"], timeout=30, check=False)
+        result = run_tool([path, VERSION_ARGUMENTS.get(name, "--version")], timeout=30, check=False)
     except McugenError:
         return ToolStatus(name, False, None, TOOLS[name])
     text = re.sub(r"\(.*?\)", "", (result.stdout + result.stderr).decode(errors="replace"))
@@ -77,6 +78,6 @@ def check_tools() -> Checkup:
         tools,
         devices.serial_ports(),
         devices.visible_probes(usb_ids)[0],
-        [board.name for board in built if board.programmer and board.programmer.command[0] in found],
+        [board.name for board in boards if board.programmed_by in found and (board.arduino or board in built)],
         [board.name for board in built if board.emulator and board.emulator.program in found],
     )

@@ -32,10 +32,11 @@ from mcugen.ir.tensor import Shape
 from mcugen.quantize.layer_errors import LayerError
 from mcugen.quantize.precision import Converted, Precision, convert_model
 from mcugen.quantize.quality import NAMED_OUTPUTS, Quality
+from mcugen.runners.board.fit import check_running_from_ram
+from mcugen.runners.board.fqbn import resolve_board
 from mcugen.store.export_folder import Export, export_holding, write_export
 from mcugen.store.owned_files import Changes
 from mcugen.targets.board import Board
-from mcugen.targets.boards import find_board
 from mcugen.targets.cpus import DEFAULT_CPU, find_cpu
 
 Optimize = Literal["speed", "memory"]
@@ -116,7 +117,7 @@ def export_model(
     _check_arguments(precision, task, optimize, format, max_loss)
     if target is not None and board is not None:
         raise UsageError("--board sets the CPU: pass either --target or --board")
-    chosen_board = None if board is None else find_board(board)
+    chosen_board = None if board is None else resolve_board(board)
     cpu = find_cpu(chosen_board.cpu if chosen_board else target or DEFAULT_CPU).name
     earlier = None if isinstance(model, Model) else export_holding(Path(model))
     model = load_model(
@@ -181,6 +182,8 @@ def _compile(model: Model, options: Options, reason: str | None, board: Board | 
         program = compile_model(model, limited)
         if tighter != limited and not is_within(program.plan, tighter):
             raise McugenError("the board has no room for decide")
+        if board:
+            check_running_from_ram(board, program.plan, board.limits(*harness_bytes(model, options.stride))[0])
         return program
     except McugenError as error:
         if reason is None:

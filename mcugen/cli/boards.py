@@ -2,30 +2,41 @@ import click
 import msgspec
 
 from mcugen.cli.common import json_option, print_facts, print_json, print_table, say
-from mcugen.targets.board import Board
-from mcugen.targets.boards import find_board, list_boards
+from mcugen.runners.board.fqbn import resolve_board
+from mcugen.targets.board import UNSTATED, Board
+from mcugen.targets.boards import list_boards
 
 
 def _uart(board: Board) -> str:
+    if board.arduino:
+        return board.serial.pins
     return f"{board.serial.pins}, {'needs a USB serial adapter' if board.serial.adapter else 'over its USB'}"
 
 
 def _programmer(board: Board) -> str:
-    if not board.programmer:
-        return "none"
-    return board.programmer.command[0] + (" or --drive" if board.programmer.drive_file else "")
+    return (board.programmed_by or "none") + (" or --drive" if board.programmer and board.programmer.drive_file else "")
+
+
+def _size(size: int, taken: int | None) -> str:
+    if size == UNSTATED:
+        return "not stated by its core"
+    return f"{size:,} B" + (f", of which {taken:,} B are allowed for its Arduino core" if taken else "")
 
 
 def _describe(board: Board) -> None:
+    core_ram, core_flash = board.beside_core(0, 0)
+    emulator = board.emulator.program if board.emulator else "none"
     print_facts(
         {
             "board": f"{board.name}: {board.title}",
-            "chip": f"{board.chip} ({board.cpu}) at {board.clock_hz / 1e6:g} MHz",
-            "flash": f"{board.memory.flash_bytes:,} B",
-            "RAM": f"{board.memory.ram_bytes:,} B",
+            "chip": f"{board.chip} ({board.cpu})" + (f" at {board.clock_hz / 1e6:g} MHz" if board.clock_hz else ""),
+            "flash": _size(board.memory.flash_bytes, core_flash),
+            "RAM": _size(board.memory.ram_bytes, core_ram),
             "UART": f"{_uart(board)}, {board.serial.baud} baud",
             "programmer": _programmer(board),
-            "emulator": board.emulator.program if board.emulator else "none",
+            "FQBN": board.arduino and board.arduino.fqbn,
+            "core's index": board.arduino and board.arduino.index_url,
+            "emulator": f"a stand-in: {board.stand_in}" if board.stand_in else emulator,
             "tested in": board.tested,
             "file": board.file,
         }
@@ -36,8 +47,8 @@ def _describe(board: Board) -> None:
 @click.argument("board", required=False)
 @json_option
 def command(board: str | None, as_json: bool) -> None:
-    """List the supported boards, or show one in full. BOARD is a name, or a .toml file of your own to check."""
-    boards = [find_board(board)] if board else list_boards()
+    """List the supported boards, or show one in full. BOARD is a name, an FQBN or a .toml file of your own."""
+    boards = [resolve_board(board)] if board else list_boards()
     if as_json:
         print_json({"boards": [{"name": each.name, **msgspec.to_builtins(each, enc_hook=str)} for each in boards]})
     elif board:
@@ -59,3 +70,5 @@ def command(board: str | None, as_json: bool) -> None:
         print_table(("board", "CPU", "MHz", "flash", "RAM", "programmer", "serial", "tested in"), rows)
         say()
         say("None has been tested on a physical board. `mcugen boards BOARD` shows its UART pins.")
+        say("A stand-in has the board's CPU, not its chip or its Arduino core. arduino-cli has never been run.")
+        say("Any other board of arduino-cli is named by its FQBN: `mcugen flash DIR --fqbn arduino:avr:nano`.")

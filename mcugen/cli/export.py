@@ -20,7 +20,7 @@ from mcugen.targets.cpus import CPUS
 @click.argument("model", type=common.PATH)
 @click.option("-o", "folder", type=common.PATH, metavar="DIR", help="The folder to write.  [required]")
 @click.option("--target", metavar="CPU", help=f"{', '.join(CPUS)}; by default portable.")
-@click.option("--board", metavar="BOARD", help="A board or its TOML file: sets the CPU and the memory limits.")
+@click.option("--board", metavar="BOARD", help="A name, FQBN or TOML file: sets the CPU and the memory limits.")
 @click.option(
     "--precision",
     type=click.Choice(get_args(Precision)),

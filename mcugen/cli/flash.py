@@ -6,9 +6,11 @@ from mcugen.api.flash import Flashed, flash_export
 from mcugen.cli.common import PATH, json_option, note, print_facts, print_json, say
 from mcugen.toolchain.process import command_line
 
+STAND_IN = "the same CPU, but not the chip or its Arduino core, for which the sizes include an allowance"
 
-def _share(used: int, available: int) -> str:
-    return f"{used:,} of {available:,} B ({used / available:.0%})"
+
+def _share(used: int, available: int | None) -> str:
+    return f"{used:,} of {available:,} B ({used / available:.0%})" if available else f"{used:,} B"
 
 
 def _time(result: Flashed) -> str | None:
@@ -25,6 +27,7 @@ def _show(result: Flashed, folder: Path) -> None:
     print_facts(
         {
             "board": result.board + (" (emulated)" if result.emulated else f" on {result.port}" if result.port else ""),
+            "stand-in": result.stand_in and f"{result.stand_in}: {STAND_IN}",
             "model": result.hash,
             "flash": _share(result.flash, result.flash_available),
             "RAM": _share(result.ram, result.ram_available),
@@ -54,16 +57,18 @@ def _show(result: Flashed, folder: Path) -> None:
 @click.command("flash")
 @click.argument("folder", metavar="DIR", type=PATH)
 @click.option("--board", metavar="BOARD", help="A name from `mcugen boards`, or a .toml file. [default: the export's]")
+@click.option("--fqbn", metavar="FQBN", help="In place of --board, any board of arduino-cli, such as arduino:avr:nano.")
 @click.option("--port", metavar="PORT", help="The board's serial port, such as /dev/ttyACM0 or COM3.")
 @click.option("--probe", metavar="ID", help="The debug probe, if several are attached.")
 @click.option("--drive", type=PATH, help="Program a micro:bit by copying the .hex to this USB drive.")
-@click.option("--emulate", is_flag=True, help="Run the same firmware in QEMU or simavr.")
+@click.option("--emulate", is_flag=True, help="Run the firmware in QEMU or simavr.")
 @click.option("--dry-run", is_flag=True, help="Build and check the fit, then print the commands and touch no device.")
-@click.option("-o", "--output", type=PATH, help="A folder for firmware.elf, .hex and .bin.")
+@click.option("-o", "--output", type=PATH, help="A folder for firmware.elf, .hex and .bin, and any sketch.")
 @json_option
 def command(
     folder: Path,
     board: str | None,
+    fqbn: str | None,
     port: str | None,
     probe: str | None,
     drive: Path | None,
@@ -76,6 +81,7 @@ def command(
     result = flash_export(
         folder,
         board,
+        fqbn=fqbn,
         port=port,
         probe=probe,
         drive=drive,

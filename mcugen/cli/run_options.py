@@ -27,7 +27,7 @@ _OPTIONS = (
         callback=_level,
         help="The compiler's optimisation level, as in -Os.",
     ),
-    click.option("--board", metavar="BOARD", help="A name from `mcugen boards`, or a .toml file."),
+    click.option("--board", "--fqbn", "board", metavar="BOARD", help="A name from `mcugen boards`, an FQBN or a file."),
     click.option("--port", metavar="PORT", help="The serial port of a board that `mcugen flash` has programmed."),
     click.option("--emulate", is_flag=True, help="Run the board's firmware in QEMU or simavr."),
 )

@@ -23,5 +23,5 @@ def render_firmware(board: Board, interface: Interface, model_hash: bytes, sampl
     return {
         "board.h": render("firmware/board.h.j2", board=board),
         "model.h": render("firmware/model.h.j2", name=name, interface=interface, requests=REQUESTS, **facts),
-        "samples.inc": c_array(np.append(samples, np.uint8(0))) + "\n",  # C has no empty arrays
+        "samples.h": c_array(np.append(samples, np.uint8(0))) + "\n",  # C has no empty arrays
     }

@@ -18,9 +18,7 @@ from mcugen.targets.board import Board
 Format = Literal["c", "arduino", "platformio", "cmake"]
 
 SHOWN_VALUES = 16  # an example spells out a stored sample of up to so many values
-# Bytes of RAM and of flash beside the model, for the core, Serial, an interrupt's stack and the example's own code.
-AVR_RUNTIME = (212, 2_000)  # measured with Arduino's core for the Uno
-OTHER_RUNTIME = (2_048, 16_384)  # an allowance: cores and C libraries differ
+# Bytes of RAM and of flash beside the model and the board's runtime.
 PRINTING_FLOATS = (16, 1_600)
 QUEUEING = (24, 500)  # counters, the stack of the example's own functions, and their code
 WORDS_BYTES = 18  # an AVR keeps strings in RAM
@@ -113,7 +111,7 @@ def room_beside_example(layout: Layout, model: Model, board: Board, stride: int 
         return memory.ram_bytes, memory.flash_bytes
     example = Example.of(model, stride=stride)
     arrays = example.array_bytes + example.text_bytes
-    runtime_ram, runtime_flash = AVR_RUNTIME if board.target.isa == "avr" else OTHER_RUNTIME
+    runtime_ram, runtime_flash = board.runtime
     if not example.classifies:
         runtime_ram, runtime_flash = runtime_ram + PRINTING_FLOATS[0], runtime_flash + PRINTING_FLOATS[1]
     if example.stream:

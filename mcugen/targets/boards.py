@@ -9,10 +9,12 @@ import msgspec
 from mcugen import limits
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
-from mcugen.targets.board import FIRMWARE, built_in_file
+from mcugen.targets.board import FIRMWARE, BoardEmulator, built_in_file
 from mcugen.targets.board import Board as Board
 from mcugen.targets.cpus import CPUS, find_cpu, flash_table
 from mcugen.toml_file import explain, overlaid, read_toml
+
+STAND_IN = FIRMWARE / "stand_in"
 
 
 def board_names() -> list[str]:
@@ -28,7 +30,7 @@ def find_board(board: Board | PathLike) -> Board:
         return _read_board(built_in_file(name))
     if name.lower().endswith(".toml"):
         return _read_board(Path(name))
-    raise UsageError(f"unknown board {name!r}: choose from {', '.join(board_names())}, or give a .toml file")
+    raise UsageError(f"unknown board {name!r}: choose from {', '.join(board_names())}, or give an FQBN or a .toml file")
 
 
 def list_boards() -> list[Board]:
@@ -38,24 +40,35 @@ def list_boards() -> list[Board]:
 
 def board_argument(board: Board) -> str:
     """What follows --board on a command line."""
-    return board.name if board.file == built_in_file(board.name) else str(board.file)
+    return board.name if board.file in (None, built_in_file(board.name)) else str(board.file)
 
 
 def port_source(board: Board) -> Path:
-    return board.file.parent / board.port if board.port.endswith(".c") else FIRMWARE / "ports" / f"{board.port}.c"
+    if not board.port:
+        return FIRMWARE / "ports" / "arduino.cpp"
+    return board.folder / board.port if board.port.endswith(".c") else FIRMWARE / "ports" / f"{board.port}.c"
+
+
+def stand_in_for(cpu: str) -> BoardEmulator | None:
+    machines = read_toml(STAND_IN / "machines.toml", limits.BOARD_FILE_BYTES)
+    return msgspec.convert(machines.get(cpu), BoardEmulator | None)  # type: ignore[no-any-return]
 
 
 def _read_board(path: Path) -> Board:
     table = _read_table(path)
     try:
-        _expect("file" not in table, "the key `file`", "left out")
+        for key in ("file", "is_stand_in"):
+            _expect(key not in table, f"the key `{key}`", "left out")
+        _expect(len(path.stem.encode(errors="replace")) <= 64, "the file's name", "at most 64 bytes long")
         board = msgspec.convert({**table, "file": path.absolute()}, Board)
         _check(board)
     except msgspec.ValidationError as error:
         raise McugenError(f"{path}: {explain(error)}") from error
     except McugenError as error:
         raise McugenError(f"{path}: {error}") from error
-    return msgspec.structs.replace(board, cpu=find_cpu(board.cpu).name)
+    cpu = find_cpu(board.cpu).name
+    emulator = board.emulator or (stand_in_for(cpu) if board.arduino else None)
+    return msgspec.structs.replace(board, cpu=cpu, emulator=emulator)
 
 
 def _read_table(path: Path) -> dict[str, Any]:
@@ -79,6 +92,10 @@ def _read_table(path: Path) -> dict[str, Any]:
         merged["flash"] = {key: value for key, value in merged.get("flash", {}).items() if key not in ("name", "mhz")}
     if "command" in _as_table(table.get("programmer")):
         merged.get("programmer", {}).pop("erase", None)
+    if "arduino" in table and "arduino" not in merged:
+        merged = {key: value for key, value in merged.items() if key not in ("port", "programmer", "settings")}
+        if merged.get("emulator", {}).get("program") != "simavr":
+            merged.pop("emulator", None)
     return overlaid(merged, table)
 
 
@@ -93,12 +110,17 @@ def _expect(holds: bool, key: str, what: str) -> None:
 
 def _check(board: Board) -> None:
     cpu, memory = find_cpu(board.cpu), board.memory
+    if board.arduino:
+        own = board.port or board.flags or board.programmer
+        _expect(not own, "port, flags and [programmer]", "left out of a file with [arduino]")
+        return
     chips = ", ".join(name for name, each in CPUS.items() if each.compiler)
     _expect(cpu.compiler is not None, "cpu", f"a microcontroller's: one of {chips}")
-    _expect(len(board.file.stem.encode(errors="replace")) <= 64, "the file's name", "at most 64 bytes long")
     ports = ", ".join(sorted(path.stem for path in (FIRMWARE / "ports").glob("*.c")))
     has_port = os.path.isfile(port_source(board))  # noqa: PTH113 (Path.is_file raises for a name that is too long)
-    _expect(has_port, "port", f"one of {ports}, or the path of a .c file from this file's folder")
+    _expect(
+        has_port and board.port is not None, "port", f"one of {ports}, or the path of a .c file from this file's folder"
+    )
     if cpu.isa != "avr":
         flash_end, ram_end = memory.flash_start + memory.flash_bytes, memory.ram_start + memory.ram_bytes
         apart = flash_end <= memory.ram_start or ram_end <= memory.flash_start

@@ -37,7 +37,13 @@ TOOLS = {
     "qemu-system-arm": _packaged("emulate Cortex-M boards, and Helium", "qemu-system-arm", "qemu", "qemu"),
     "qemu-system-riscv32": _packaged("emulate RISC-V boards", "qemu-system-misc", "qemu", "qemu"),
     "libsimavr": _packaged("emulate AVR", "libsimavr-dev", "--HEAD osx-cross/avr/simavr", None),
-    "avrdude": _packaged("program Arduino boards", "avrdude", "avrdude", "avrdude"),
+    "avrdude": _packaged("program the Uno and the Mega", "avrdude", "avrdude", "avrdude"),
     "openocd": _packaged("program STM32 and HiFive1 boards", "openocd", "open-ocd", "openocd"),
+    "arduino-cli": Tool(
+        "build for and program any board with an Arduino core",
+        "brew install arduino-cli, or see https://arduino.github.io/arduino-cli/latest/installation/",
+        "brew install arduino-cli",
+        "winget install ArduinoSA.CLI",
+    ),
     "pyocd": Tool("program the micro:bit", *["pip install pyocd"] * 3),
 }

@@ -15,6 +15,7 @@ from mcugen.ir.numerics import Array
 from mcugen.runners.board import Connection, choose_board, devices, open_emulator, open_port, required_board
 from mcugen.runners.board.emulators import emulator_of
 from mcugen.runners.board.firmware import STORED_SAMPLES, Firmware, build_firmware
+from mcugen.runners.board.sketch import build_sketch
 from mcugen.runners.code import Code
 from mcugen.store.export_folder import Export
 from mcugen.targets.board import Board
@@ -49,8 +50,9 @@ def compare_board(code: Code, connection: Connection, inputs: Array) -> tuple[Fi
     return findings, len(inputs)
 
 
-def self_testing_firmware(export: Export, board: Board, folder: Path) -> Firmware:
-    return build_firmware(export, board, folder, lambda: _stored_samples(Code.of(export)))
+def self_testing_firmware(export: Export, board: Board, folder: Path, emulated: bool = False) -> Firmware:
+    build = build_sketch if board.arduino and not (emulated and board.stand_in) else build_firmware
+    return build(export, board, folder, lambda: _stored_samples(Code.of(export)))
 
 
 def _stored_samples(code: Code) -> Array:
@@ -71,7 +73,8 @@ def open_board(
 ) -> Iterator[Connection]:
     """A real board that `flash` has programmed with this export; or its firmware, built and booted in the emulator."""
     if not emulate:
-        with open_port(export, choose_board(export, board), port or devices.port_to_read()) as connection:
+        known = choose_board(export, board)
+        with open_port(export, known, port or devices.port_to_read(known)) as connection:
             yield connection
         return
     if port:
@@ -80,6 +83,6 @@ def open_board(
     emulator_of(chosen)
     with (
         tempfile.TemporaryDirectory(prefix="mcugen-") as folder,
-        open_emulator(export, chosen, self_testing_firmware(export, chosen, Path(folder))) as connection,
+        open_emulator(export, chosen, self_testing_firmware(export, chosen, Path(folder), True)) as connection,
     ):
         yield connection

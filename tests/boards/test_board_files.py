@@ -19,13 +19,13 @@ def written(folder, content):
 
 def test_boards_lists_every_board_and_admits_that_none_was_physical(cli):
     listed = {board["name"]: board for board in json.loads(cli("boards", "--json").stdout)["boards"]}
-    assert list(listed) == board_names() and len(listed) == 11
+    assert list(listed) == board_names() and len(listed) == 22
     assert [name for name, board in listed.items() if board["serial"]["adapter"]] == [
         "bluepill",
         "stm32f4discovery",
         "stm32vldiscovery",
     ]
-    assert all("TX" in board["serial"]["pins"] and board["tested"] != "not tested" for board in listed.values())
+    assert all(board["serial"]["pins"] != "not stated" and board["tested"] != "not tested" for board in listed.values())
     assert "None has been tested on a physical board" in cli("boards").stdout
     assert "TX PA9, RX PA10, needs a USB serial adapter" in cli("boards", "BluePill").stdout
 
@@ -57,8 +57,8 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 
 
 def test_an_unknown_name_lists_the_boards():
-    with pytest.raises(UsageError, match="choose from bluepill, hifive1"):
-        find_board("esp32")
+    with pytest.raises(UsageError, match="choose from bluepill, esp32"):
+        find_board("toaster")
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,9 @@ def test_an_unknown_name_lists_the_boards():
         ('based_on = "uno"\nmemory.ram_bytes = -1', "`memory.ram_bytes`"),
         ('based_on = "uno"\nserial.boot_seconds = nan', "`serial.boot_seconds`"),
         ('based_on = "uno"\ncpu = "portable"', "cpu must be a microcontroller's"),
-        ('based_on = "uno"\ncpu = "xtensa"', "unknown target 'xtensa'"),
+        ('based_on = "uno"\ncpu = "z80"', "unknown target 'z80'"),
+        ('based_on = "pico"\nport = "nrf5"', "left out of a file with [arduino]"),
+        ('based_on = "pico"\narduino.fqbn = "-v"', "`arduino.fqbn`"),
         ('based_on = "uno"\nport = "missing.c"', "port must be one of avr, fe310"),
         ('based_on = "uno"\nchip = "x -specs=y"', "`chip`"),
         ('based_on = "uno"\nsettings = { "A\\n#include <x>" = 1 }', "`settings`"),

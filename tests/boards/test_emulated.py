@@ -34,15 +34,17 @@ def begin_calc_with(folder, statement):
     source.write_text(text)
 
 
-@pytest.mark.parametrize("board", [board.name for board in list_boards() if board.emulator])
+@pytest.mark.parametrize(
+    "board", {each.stand_in or each.name: each.name for each in list_boards() if each.emulator}.values()
+)
 def test_every_emulated_board_passes(cli, export_for, board):
     result = flashed(cli, export_for(board), board)
     assert (result["status"], result["verdict"], result["samples"], result["mismatches"]) == (0, "passed", 9, 0)
-    assert result["stored_passed"] == result["stored_samples"] == 4
+    assert result["stored_passed"] == result["stored_samples"] == 4 and result["stand_in"] == find_board(board).stand_in
     assert (result["milliseconds"] is not None) == (find_board(board).cpu == "avr")  # QEMU's time means nothing
 
 
-@pytest.mark.parametrize("board", ["microbit", "nucleo-f401re", "hifive1", "mega2560"])
+@pytest.mark.parametrize("board", ["microbit", "nucleo-f401re", "hifive1", "mega2560", "pico"])
 def test_lenet5_gives_tflite_micros_bytes(export_for, tmp_path, board):
     export_for(board)  # for its check of the tools
     needs.package("tflite")

@@ -154,7 +154,7 @@ def test_without_the_usb_extra_probes_are_counted_by_their_ports(cli, export_for
         ("uno", [], "no USB serial port"),
         ("uno", [("one", 0x2341, 0x43), ("two", 0x2341, 0x43)], "choose one with --port: one"),
         ("uno", [("printer", 0x1A86, 0x7523)], "pass --port printer"),
-        ("uno", [("mega", 0x2341, 0x42)], "does not identify itself as uno"),
+        ("uno", [("mega", 0x2341, 0x42)], "mega (mega2560) is another"),
         ("hifive1", [("jtag", 0x403, 0x6010), ("uart", 0x403, 0x6010)], "choose one with --port: jtag"),
     ],
 )
@@ -179,11 +179,14 @@ def test_another_board_with_the_same_model_does_not_pass(cli, export_for, progra
     assert result.exit_code == 1 and "leads to another board, uno" in result.stderr
 
 
-def test_the_only_uno_is_chosen(cli, export_for, programmed, attached, tmp_path):
-    attached.ports = [usb_port(str(tmp_path / "gone"), 0x2341, 0x43), usb_port("built-in", None, None)]
-    result = cli("flash", export_for("uno"), "--board", "uno")
-    assert f"-P {tmp_path / 'gone'} " in programmed()[0]
-    assert result.exit_code == 1 and "cannot open" in result.stderr
+def test_the_only_uno_is_chosen_unless_it_is_busy(cli, export_for, programmed, attached, tmp_path):
+    folder = export_for("uno")
+    mcugen.flash_export(folder, "uno", dry_run=True, output=tmp_path)
+    with bench_top.simulated("atmega328p", tmp_path / "firmware.bin") as port:
+        attached.ports = [usb_port(port, 0x2341, 0x43), usb_port("built-in", None, None)]
+        with links.serial_link(port, 9600, 1):
+            assert "another program is using it" in cli("flash", folder, "--board", "uno").stderr and not programmed()
+        assert cli("flash", folder, "--board", "uno").exit_code == 0 and f"-P {port} " in programmed()[0]
 
 
 @pytest.mark.parametrize(("sizes", "need"), [((784, 42, 4), "needs 3"), ((784, 90, 4), "needs at least 7")])

@@ -2,13 +2,15 @@
 
 import contextlib
 import fnmatch
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from serial.tools import list_ports
 
 from mcugen.errors import McugenError, UsageError, require
-from mcugen.targets.board import Board
+from mcugen.targets.board import Board, built_in_file
+from mcugen.targets.boards import list_boards
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,21 @@ def _listed(devices: Sequence[Device]) -> str:
     return ", ".join(map(str, devices))
 
 
-def _only_port() -> Device:
-    ports = serial_ports()
+def is_same_port(one: str, other: str) -> bool:
+    """Linux has links to a port, macOS two names for it, and Windows ignores case."""
+    names = (os.path.realpath(name) if name.startswith("/") else name.upper() for name in (one, other))
+    return len({name.replace("/dev/tty.", "/dev/cu.").removeprefix("\\\\.\\") for name in names}) == 1
+
+
+def unidentified(port: Device, board: Board) -> UsageError:
+    return UsageError(f"{port} does not identify itself as {board.name}: if it is, pass --port {port.name}")
+
+
+def another_board(port: Device, board: Board) -> UsageError:
+    return UsageError(f"{port} is another kind of board, not {board.name}: check --board and --port")
+
+
+def only_port(ports: Sequence[Device]) -> Device:
     if len(ports) > 1:
         raise UsageError(f"several serial ports are attached: choose one with --port: {_listed(ports)}")
     if not ports:
@@ -65,16 +80,23 @@ def _only_port() -> Device:
     return ports[0]
 
 
-def port_to_read() -> str:
-    return _only_port().name
+def port_to_read(board: Board | None = None) -> str:
+    """The only port, or the only one of this kind of board."""
+    ports = serial_ports()
+    return only_port([port for port in ports if board and port.is_among(board.serial.usb_ids)] or ports).name
 
 
-def port_to_overwrite(board: Board) -> str:
-    """The only port, and only if it says that it is this kind of board."""
-    port = _only_port()
-    if not port.is_among(board.serial.usb_ids):
-        raise UsageError(f"{port} does not identify itself as {board.name}: if it is, pass --port {port.name}")
-    return port.name
+def port_to_overwrite(board: Board, named: str | None) -> str:
+    """The named port, unless it is known to be another board; or else the only one, if it says that it is this one."""
+    ports = serial_ports()
+    port = next((port for port in ports if is_same_port(port.name, named)), None) if named else only_port(ports)
+    if port and not port.is_among(board.serial.usb_ids):
+        kinds = [other.name for other in list_boards() if port.is_among(other.serial.usb_ids)]
+        if kinds and board.file == built_in_file(board.name):  # a user's own board may hang on any of them
+            raise another_board(Device(port.name, port.usb_id, " or ".join(kinds)), board)
+        if not named:
+            raise unidentified(port, board)
+    return named or ports[0].name
 
 
 def port_to_listen(board: Board, probe: str | None) -> str | None:

@@ -9,11 +9,13 @@ from mcugen.runners.board.links import TCP_PORT, Link, process_link, socket_link
 from mcugen.targets.board import Board, BoardEmulator
 
 UART = f"socket,id=uart,host=127.0.0.1,port={TCP_PORT},nodelay=on"  # on Windows, QEMU drops bytes from its stdin
+# Only with -icount does QEMU go back to the socket after the console's queue of 1 KB has been full.
+SEMIHOSTING = ("-semihosting-config", "enable=on,target=native,chardev=uart", "-icount", "shift=0")
 
 
 def emulator_of(board: Board) -> BoardEmulator:
     if not board.emulator:
-        raise UsageError(f"{board.name} has no emulator: `mcugen boards` shows which boards have one")
+        raise UsageError(f"{board.name} has no emulator: `mcugen verify` tests its C without one")
     return board.emulator
 
 
@@ -27,9 +29,10 @@ def emulator_command(board: Board, firmware: Firmware) -> tuple[str, ...]:
         )
     if emulator.program == "simavr":
         return (str(simavr.host_program("board")), board.chip, str(board.clock_hz), BIN)
+    console = (*("-serial", "null") * emulator.uart, "-serial", "chardev:uart")
     return (
-        *(emulator.program, "-machine", emulator.machine, "-nodefaults", "-display", "none", "-kernel", ELF),
-        *("-chardev", UART, *("-serial", "null") * emulator.uart, "-serial", "chardev:uart"),
+        *(emulator.program, "-machine", emulator.machine, *emulator.options, "-nodefaults", "-display", "none"),
+        *("-kernel", ELF, "-chardev", UART, *(SEMIHOSTING if board.stand_in else console)),
     )
 
 

@@ -73,6 +73,12 @@ def serial_link(device: str, baud: int, write_seconds: float) -> Iterator[Link]:
         yield _SerialLink(port)
 
 
+def check_free(device: str, baud: int) -> None:
+    """Programmers are slow and vague about a port that is absent or busy, and some write to a busy one."""
+    with serial_link(device, baud, POLL_SECONDS):
+        pass
+
+
 def _why_not_open(error: Exception) -> str:
     code = getattr(error, "errno", None)
     if quoted := re.search(r"Error\((\d+), .*, None, \d+\)$", str(error)):  # on Windows, pyserial only quotes it

@@ -66,6 +66,10 @@ class Connection:
         self.greeting = self._greet()
 
     @property
+    def port(self) -> str:
+        return self._link.name
+
+    @property
     def clock_hz(self) -> int | None:
         return self.greeting.clock_hz
 
