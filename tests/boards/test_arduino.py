@@ -14,7 +14,7 @@ import pytest
 
 import mcugen
 from mcugen.runners import board as boards
-from mcugen.runners.board import arduino_cli, devices, fqbn, links, protocol
+from mcugen.runners.board import arduino_cli, devices, fqbn, links, protocol, upload
 from mcugen.runners.board.firmware import Sources, model_hash
 from mcugen.runners.board.sketch import _overflow
 from mcugen.runners.calls import Call
@@ -65,9 +65,7 @@ def listed(address, usb_id, *matches, protocol="serial"):
 def test_the_harness_verifies_100_samples_over_the_line(export_for, scene, tmp_path, board):
     np.save(inputs := tmp_path / "x.npy", np.random.default_rng(1).integers(0, 256, (100, 24), np.uint8))
     result = mcugen.verify_export(export_for("uno"), inputs, samples=100, on="board", board=board, emulate=True)
-    assert result.passed and [(check.platform, check.samples) for check in result.checks] == [
-        (f"emulated {board}", 100)
-    ]
+    assert result.passed and [(check.place, check.samples) for check in result.checks] == [(f"emulated {board}", 100)]
 
 
 def test_micros_gives_the_exact_cycles_but_for_its_own_interrupt(export_for, scene):
@@ -153,9 +151,9 @@ def test_a_busy_board_is_not_programmed_and_a_failed_upload_gives_its_cause(cli,
 def test_a_teensy_and_a_picos_drive_are_chosen_though_they_are_no_serial_ports(scene):
     teensy = listed("usb1/1-2", "16c0:0483", "teensy:avr:teensy40", protocol="teensy")
     scene.set(teensy, listed("/dev/ttyACM0", "16c0:0483"), listed("10.0.0.7", "0:0", protocol="network"))
-    assert boards.upload.choose_port(find_board("teensy40"), None).address == "usb1/1-2"
+    assert upload.choose_port(find_board("teensy40"), None).address == "usb1/1-2"
     scene.set({"port": {"address": "UF2_Board", "protocol": "uf2conv"}})
-    assert boards.upload.choose_port(find_board("pico"), "UF2_Board").protocol == "uf2conv"
+    assert upload.choose_port(find_board("pico"), "UF2_Board").protocol == "uf2conv"
 
 
 def test_a_model_that_fits_only_without_the_core_is_not_uploaded(cli, export_for, scene):

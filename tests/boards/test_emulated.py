@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mcugen
+from mcugen.backend.readings import harness_bytes
 from mcugen.errors import McugenError
 from mcugen.ir import interpreter
 from mcugen.runners.avr import run_avr
@@ -15,7 +16,7 @@ from mcugen.runners.board import emulators
 from mcugen.runners.calls import Call, results_of
 from mcugen.runners.code import Code
 from mcugen.store.export_folder import read_export
-from mcugen.targets.board import AVR_HARNESS, FIRMWARE, OTHER_HARNESS
+from mcugen.targets.board import FIRMWARE
 from mcugen.targets.boards import find_board, list_boards, port_source
 from mcugen.verify.board import open_board
 from tests import needs
@@ -154,12 +155,15 @@ def test_stored_samples_shrink_to_fit_and_then_the_model_is_refused_to_the_byte(
 @pytest.mark.parametrize("board", ["mega2560", "microbit", "nucleo-f401re", "hifive1"])
 def test_the_harness_keeps_within_what_export_allows_for_it(cli, export_for, tmp_path, board):
     folder = export_for(board, (24, 4))
-    (folder / "nerve.c").write_text("void nerve_calc(void) {}\nint nerve_classify(void) { return 0; }\n")
-    stack = read_export(folder).plan.stack_estimate
-    ram, flash = AVR_HARNESS if find_board(board).cpu == "avr" else OTHER_HARNESS
-    tight = smaller(tmp_path, board, ram_bytes=ram + 28 + stack, flash_bytes=flash + 32)
+    (folder / "nerve.c").write_text(
+        "".join(f"int nerve_{name}() {{ return 0; }}" for name in ("calc", "classify", "decide"))
+    )
+    export = read_export(folder)
+    stack, buffers = export.plan.stack_estimate, sum(harness_bytes(export.model, 0))
+    ram, flash = find_board(board).harness(streams=False, decides=True)
+    tight = smaller(tmp_path, board, ram_bytes=ram + buffers + stack, flash_bytes=flash + 32)
     result = flashed(cli, folder, tight)
-    assert result["stored_samples"] >= 1 and result["stack"] + 28 < result["ram"] - stack
+    assert result["stored_samples"] >= 1 and result["stack"] + buffers < result["ram"] - stack
 
 
 def test_the_emulators_smaller_ram_is_named(cli, export_for):
