@@ -42,7 +42,7 @@ def main(paths: tuple[Path, ...], cpus: tuple[str, ...], layers: bool) -> None:
             ratio = portable.cycles / tuned.cycles
             say(f"{path.stem:18}{cpu:11}{portable.cycles:>12,} portable {tuned.cycles:>12,} tuned {ratio:6.2f}×")
             if layers:
-                say(f"{portable}\n{tuned}\n")
+                click.echo(f"{portable}\n{tuned}\n")
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ def main(names: tuple[str, ...], cpus: tuple[str, ...], skip: str | None, layers
                 sizes = f"flash {found.flash:>7,}  RAM {found.ram:>6,}"
                 say(f"{Path(name).stem:12}{cpu:11}{label:9}{found.cycles:>12,} {ratio:5.2f}×  {sizes}")
                 if layers:
-                    say(f"{found}\n")
+                    click.echo(f"{found}\n")
 
 
 if __name__ == "__main__":

@@ -80,7 +80,11 @@ class Epilogue(Parameters):
     @property
     def fits_tile(self) -> bool:
         """Whether a tile can apply it in a few instructions, from each channel's record."""
-        if not self.rescaler or np.dtype(self.dtype).itemsize > 1:
+        return np.dtype(self.dtype).itemsize == 1 and self.has_tile_rescale
+
+    @property
+    def has_tile_rescale(self) -> bool:
+        if not self.rescaler:
             return False
         if self.line:
             return True
