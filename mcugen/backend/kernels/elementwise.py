@@ -29,7 +29,8 @@ def offer(job: Job) -> Iterator[Step]:
     is_long = source.quant and source.storage.home != "flash" and source.row_size >= SHORTEST_UNROLLED
     if isinstance(op, Activation) and op.table is not None and source.dtype == "int16":
         knots = (op.table.astype("int32") + result.offset).astype(result.dtype)
-        parameters = Elementwise(knots=job.constant("knots", knots), octave_bits=OCTAVE_BITS if op.by_octaves else None)
+        octave_bits, unrolled = (OCTAVE_BITS, 1) if op.by_octaves else (None, job.unrolling if is_long else 1)
+        parameters = Elementwise(knots=job.constant("knots", knots), octave_bits=octave_bits, unrolled=unrolled)
     else:
         parameters = Elementwise(epilogue_of(job), unrolled=job.unrolling if is_long else 1)
     cost = Cost(result.size * (LOOK_UP + Work(alu=3)))
@@ -39,7 +40,7 @@ def offer(job: Job) -> Iterator[Step]:
         "elementwise",
         parameters,
         cost,
-        code_bytes=20 + 30 * parameters.unrolled + 60 * bool(parameters.octave_bits),
+        code_bytes=20 + (70 if parameters.knots else 30) * parameters.unrolled + 60 * bool(parameters.octave_bits),
         stack=16,
         reach=EACH_ROW,
     )

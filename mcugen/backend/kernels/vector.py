@@ -11,7 +11,7 @@ import numpy as np
 
 from mcugen.backend.epilogue import Epilogue
 from mcugen.backend.kernels.filters import Filters
-from mcugen.backend.kernels.vector_tile import QUAD, FoursTile, PairedTile, VectorTile
+from mcugen.backend.kernels.vector_tile import QUAD, CompiledTile, FoursTile, PairedTile, VectorTile
 from mcugen.backend.step import Helper, Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.ops import Linear
@@ -40,7 +40,8 @@ def offer(job: Job) -> Iterator[Step]:
         return
     records = epilogue.records(filters.bias_for(filters.source.zero))
     shared = bool(np.all(records[:, 1:] == records[0, 1:]))
-    for plain in forms(job, filters, filters.length, filters.largest_sum):
+    in_assembly = forms(job, filters, filters.length, filters.largest_sum) if job.target.assembly_guard else ()
+    for plain in (*in_assembly, *_compiled_forms(job, filters)):
         plain = replace(plain, shared=shared, epilogue=epilogue.in_tile)
         weights = job.constant("weights", plain.stream(filters.weight, records))
         yield from (_step(job, epilogue, tile, weights) for tile in variants(job, plain))
@@ -51,13 +52,18 @@ def forms(job: Job, filters: Filters, inputs: int, largest_sum: int) -> Iterator
     count, share = filters.count, -(-filters.count // -(-filters.count // MOST_FILTERS))
     found = [(VectorTile, size) for size in sorted({share, min(count, QUAD), min(count, MOST_FILTERS)})]
     packs = largest_sum < LARGEST_PACKED_SUM and job.target.isa == "thumb2"
-    if not job.target.assembly_guard:
-        found = [(FoursTile, QUAD)] * (largest_sum < LARGEST_PACKED_SUM)
-    elif packs and not job.target.has("dsp"):
+    if packs and not job.target.has("dsp"):
         found += [(FoursTile, size) for size in (QUAD, MOST_FILTERS) if size < count + 3]
     elif packs and inputs >= QUAD and filters.weight.min() > -128:
         found += [(PairedTile, size) for size in sorted({2, QUAD, share + share % 2}) if size < count + 2]
     return (form(size, count, inputs, filters.source.dtype) for form, size in found if max(count, inputs) <= MOST_COUNT)
+
+
+def _compiled_forms(job: Job, filters: Filters) -> Iterator[VectorTile]:
+    """Where there is no assembly: for the CPU, or for weights of so few bits."""
+    widths = {filters.bits, 8} - ({8} if job.target.assembly_guard else set())
+    for bits in sorted(widths) * (filters.largest_sum < LARGEST_PACKED_SUM):
+        yield CompiledTile(QUAD, filters.count, filters.length, filters.source.dtype, bits=bits)
 
 
 def variants(job: Job, plain: VectorTile) -> Iterator[VectorTile]:
@@ -66,6 +72,8 @@ def variants(job: Job, plain: VectorTile) -> Iterator[VectorTile]:
     may_skip = source.zero == source.centered_range[0] == 0 and not job.options.constant_time
     for unroll, skips in itertools.product(UNROLLS, {False, may_skip and plain.filters > 1 and plain.step_inputs == 1}):
         tile = replace(plain, unroll=unroll, skips=skips)
+        if isinstance(tile, CompiledTile) and tile.iterations and unroll % tile.word_inputs:
+            continue
         if unroll == plain.steps or (tile.iterations and (tile.rest <= 1 or unroll.bit_count() == 1)):
             yield tile
 
@@ -83,7 +91,7 @@ def routine_of(job: Job, tile: VectorTile) -> tuple[Routine, Work]:
     helpers: tuple[Helper | Routine, ...] = ("assembly", *[SKIPPING] * tile.skips)
     routine = Routine("multiply_vector", tile, round(code_bytes), helpers, f"multiply_{tile.filters}x1_k{tile.inputs}")
     work = tile.tiles * per_tile + Work(branch=3, alu=6 + 2 * tile.sums, spill=6)
-    if job.target.assembly_guard:
+    if not isinstance(tile, CompiledTile):
         return routine, work
     helpers = ("settle", "is_skipped") if tile.skips else ("settle",)
     routine = Routine("compiled_vector", tile, routine.code_bytes + 90 + 20 * tile.stored, helpers, routine.symbol)
@@ -102,7 +110,7 @@ def _step(job: Job, epilogue: Epilogue, tile: VectorTile, weights: Storage) -> S
         Vector(multiply, epilogue.table, weights),
         Cost(work, multiply.code_bytes, read, load_bytes=min(tile.stride, QUAD)),
         code_bytes=12 + 70 * bool(epilogue.table),
-        stack=64 if job.target.isa == "thumb2" else 104,
+        stack=64 if job.target.isa == "thumb2" and not isinstance(tile, CompiledTile) else 104,
         skips=tile.skips,
     )
 

@@ -155,3 +155,27 @@ class FoursTile(VectorTile):
 
     def words(self, weight: Array) -> Array:
         return packed(weight.reshape(len(weight), -1, QUAD) + 128, 8, np.uint32)
+
+
+@dataclass(frozen=True)
+class CompiledTile(FoursTile):
+    """For a compiler to schedule. With under 8 bits, each byte of a word has its filter's weights for a few inputs."""
+
+    bits: int = 8
+
+    @property
+    def description(self) -> str:
+        return super().description + f", {self.bits}-bit" * (self.bits < 8)
+
+    @property
+    def word_inputs(self) -> int:
+        return 8 // self.bits
+
+    def products(self, target: Target) -> Work:
+        copies = 3 * (target.isa == "thumb1")
+        return Work(load=1 / self.word_inputs, load_run=self.skips, alu=2 + copies + 1.5 * (self.bits < 8), mac=3)
+
+    def words(self, weight: Array) -> Array:
+        fields = padded(weight, self.word_inputs, axis=1) + (1 << self.bits - 1)
+        by_word = fields.reshape(len(weight), -1, self.word_inputs, QUAD).swapaxes(2, 3)
+        return packed(packed(by_word, self.bits, np.uint8), 8, np.uint32)
