@@ -93,7 +93,6 @@ def cpus_of(name):
 
 
 ROWS = [(name, cpu, *case) for name, cases in CASES.items() for cpu in cpus_of(name) for case in cases]
-ROWS = [row for row in ROWS if row[:2] != ("vector", "rv32imc")]  # it runs only where it has assembly
 ROWS += [("planes", cpu, (7, 14, 2), unpooled) for cpu in ("cortex-m0", "cortex-m3", "rv32imc")]
 
 

@@ -60,7 +60,7 @@ def test_builds_silently(precision, cpu, toolchain, style):
     assert_silent_and_exact(awkward_layers(precision), cpu, toolchain, style)
 
 
-def test_portable_lanes_read_an_avrs_flash():
+def test_portable_floats_read_an_avrs_flash():
     graph = Builder((3, 5, 2), "float32").conv(5, padding="same").depthwise((3, 3), padding="same").dense(4).graph()
     assert_silent_and_exact(graph, "portable", "avr", "-Os")
 

@@ -41,7 +41,7 @@ from mcugen.errors import McugenError
 from mcugen.ir.op import Op
 from mcugen.ir.ops import Linear
 
-UNPACKED_BYTES = 128  # that a small layer may take beyond its packed weights
+UNPACKED_BYTES = 256  # that a small layer may take beyond its packed weights
 
 KERNELS: list[Kernel] = [
     direct.KERNEL,

@@ -77,9 +77,11 @@ def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
     if not (filters.on_bytes and filters.groups == 1 and filters.count > 1 and filters.placements >= LANES):
         return
-    if filters.largest_sum < 1 << SUM_BITS - 1 and (epilogue := filters.epilogue(job)).fits_tile:
-        steps = (*_sliding(job, filters, epilogue), *_gathered(job, filters, epilogue))
-        yield from (step for step in steps if step.scratch_bytes <= MOST_BAND_BYTES)
+    for form in filter(None, (filters, filters.raised())):
+        if form.largest_sum < 1 << SUM_BITS - 1 and (epilogue := form.epilogue(job)).fits_tile:
+            suffix = f", {8 - form.spare_bits}-bit" * bool(form.spare_bits)
+            steps = (*_sliding(job, form, epilogue), *_gathered(job, form, epilogue))
+            yield from (replace(s, kernel=s.kernel + suffix) for s in steps if s.scratch_bytes <= MOST_BAND_BYTES)
 
 
 def _blank(job: Job, filters: Filters, count: int) -> Storage:
@@ -98,8 +100,8 @@ def _link(filters: Filters, count: int, pitch: int = 0) -> tuple[Routine, Work]:
 
 
 def _tile(filters: Filters, epilogue: Epilogue, steps: int, pooled: int) -> ChainsTile:
-    looks_up = bool(epilogue.table)
-    return ChainsTile(steps, (0,), 1, LINKS, 1, pooled, False, False, filters.count, looks_up, epilogue.in_tile)
+    ending = filters.count, bool(epilogue.table), epilogue.in_tile
+    return ChainsTile(steps, (0,), 1, LINKS, 1, pooled, False, False, *ending, bits=8 - filters.spare_bits)
 
 
 def _unrolled(tile: ChainsTile) -> list[ChainsTile]:
@@ -161,7 +163,9 @@ def _slides(
         turn = Work(alu=4 + 3 * any(window.padding[2:]), branch=1)
         per_row = columns * (steps * Work(load=2, load_run=0.5, alu=4, store=1) + -(-steps // 3) * turn)
         blank = _blank(job, filters, filters.source.row_size) if any(window.padding[:2]) else None
-        if len(rows) % 2 == 0 and not filters.weight.any(axis=(1, 2)).all():  # a turn is then one map
+        if (
+            plain.bits == 8 and len(rows) % 2 == 0 and not filters.weight.any(axis=(1, 2)).all()
+        ):  # a turn is then one map
             tiles += [each for each in [replace(plain, unroll=len(rows) // 2, skips=True)] if each.in_reach]
     else:
         link, column = _link(filters, filters.depth, steps)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from mcugen.backend.epilogue import Epilogue
-from mcugen.backend.kernels.filters import overlapped, packed
+from mcugen.backend.kernels.filters import overlapped, packed, padded
 from mcugen.backend.kernels.registers import Operand, Product, Run, load_work, schedule
 from mcugen.backend.step import Parameters
 from mcugen.ir.numerics import Array
@@ -39,6 +39,11 @@ class ChainsTile(Parameters):
     channels: int  # of the result
     looks_up: bool
     epilogue: Epilogue
+    bits: int = 8  # of a weight; with fewer, a few taps share a word, and the first has the top of each byte
+
+    def words(self, steps: int) -> int:
+        """Of weights, for the straight code or for one turn."""
+        return -(-steps * len(self.taps) * self.bits // 8)
 
     @property
     def turns(self) -> int:
@@ -79,7 +84,9 @@ class ChainsTile(Parameters):
         words = (
             at + step * (self.advance if array == "x" else len(self.taps)) for step in steps for array, at in loads
         )
-        return 32 * len(self.taps) * len(steps) + sum(2 if 4 * (word + 2) <= SHORT_OFFSET else 4 for word in words)
+        return (32 + 7 * (self.bits < 8)) * len(self.taps) * len(steps) + sum(
+            2 if 4 * (word + 2) <= SHORT_OFFSET else 4 for word in words
+        )
 
     @property
     def loop_bytes(self) -> int:
@@ -92,7 +99,9 @@ class ChainsTile(Parameters):
 
     @property
     def step_work(self) -> Work:
-        return load_work(self.runs) + len(self.taps) * Work(mac=2 * LINKS, alu=2)
+        return load_work(self.runs) + len(self.taps) * Work(
+            mac=2 * LINKS, alu=2 + (self.bits < 8) * (2 - self.bits / 8)
+        )
 
     @property
     def turn_work(self) -> Work:
@@ -136,10 +145,19 @@ def stream(tile: ChainsTile, weight: Array, records: Array) -> Array:
     starts = 257 * records[..., 0] + 32768 * sides[:, : tile.filters].sum(axis=(2, 3, 4), dtype=np.int64)
     places = np.minimum(np.arange(len(sides)) * tile.filters, count - tile.filters)
     ends = np.column_stack([records[..., 1:].reshape(len(sides), -1), np.diff(places, append=places[-1])])
+    words = _sharing_words(tile, words) if tile.bits < 8 else words
     middles = [_without_zeros(tile, each) for each in words] if tile.skips else list(words)
     return np.concatenate([part for parts in zip(starts, middles, ends, strict=True) for part in parts]).astype(
         np.int32
     )
+
+
+def _sharing_words(tile: ChainsTile, words: Array) -> Array:
+    """The straight code and each turn start a new word."""
+    each, ends = 8 // tile.bits, (tile.rest + tile.unroll * np.arange(tile.turns)) * len(tile.taps)
+    filled = np.hstack([padded(part, each, axis=1) for part in np.split(words, ends, axis=1)])
+    shifts = np.arange(0, 8, tile.bits, dtype=np.uint32)
+    return np.asarray(np.bitwise_or.reduce(filled.reshape(len(words), -1, each) >> shifts, axis=2))
 
 
 def _without_zeros(tile: ChainsTile, words: Array) -> Array:

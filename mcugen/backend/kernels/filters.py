@@ -9,7 +9,7 @@ from mcugen.backend.epilogue import Epilogue, epilogue_of
 from mcugen.backend.lower.fuse import Stage
 from mcugen.backend.step import Job
 from mcugen.backend.storage import View
-from mcugen.ir.numerics import Array, Rescale
+from mcugen.ir.numerics import MAX_RIGHT_SHIFT, Array, Rescale
 from mcugen.ir.ops import Conv, Linear, Window
 from mcugen.targets.cost import Cost, Work
 
@@ -27,6 +27,7 @@ class Filters:
     window: Window
     groups: int
     pool: Window
+    spare_bits: int = 0  # the low ones of each weight, which are 0
 
     @classmethod
     def of(cls, stage: Stage) -> "Filters":
@@ -48,6 +49,14 @@ class Filters:
             return epilogue_of(job)
         shared = not np.ptp(self.rescale.factors)
         return epilogue_of(job, self.rescale, np.full(self.count, self.largest_sum) if shared else self.largest_sums)
+
+    def raised(self) -> "Filters | None":
+        """The same layer with its few bits at the top of each weight's byte, where a mask can take them from a word."""
+        spare, rescale = 8 - self.bits, self.rescale
+        if not (spare and rescale and rescale.rounding == "once" and rescale.shift.min() - spare >= -MAX_RIGHT_SHIFT):
+            return None
+        lower = Rescale(rescale.multiplier, rescale.shift - spare)
+        return replace(self, weight=self.weight << spare, bias=self.bias << spare, rescale=lower, spare_bits=spare)
 
     def cost(self, work: Work, loop_bytes: int, weights: Array, passes: float) -> Cost:
         """For a kernel that reads all of these weights in each pass."""

@@ -157,7 +157,9 @@ def _tile(filters: Filters, form: Form, pixels: int, wide: bool, epilogue: Epilo
         runs, run, pitch = (1, runs * run, 0) if runs == 1 or pitch == run else (runs, run, pitch)
     apart = filters.result.row_size if form.down else filters.count
     walk, merges = (apart, runs, run, pitch, spacing), filters.pool.area > pooled
-    return ShortsTile(form.filters, filters.count, lanes, pooled, *walk, own, wide, merges, epilogue and epilogue.in_tile)
+    return ShortsTile(
+        form.filters, filters.count, lanes, pooled, *walk, own, wide, merges, epilogue and epilogue.in_tile
+    )
 
 
 def _routine(job: Job, tile: ShortsTile) -> Routine:

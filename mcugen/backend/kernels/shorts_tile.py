@@ -87,7 +87,10 @@ class ShortsTile(Parameters):
     def is_in_reach(self) -> bool:
         """Whether offsets and steps fit their instructions."""
         along = max(self.rest, 2 * self.unroll * bool(self.iterations)) * self.spacing
-        offsets = max(self.lanes) + (self.written_runs - 1) * self.pitch + along, self.pixels * self.apart * self.result_bytes // 2
+        offsets = (
+            max(self.lanes) + (self.written_runs - 1) * self.pitch + along,
+            self.pixels * self.apart * self.result_bytes // 2,
+        )
         steps = self.pitch, self.run * self.spacing, self.runs * self.pairs * self.filters
         return 2 * max(offsets) <= LARGEST_OFFSET and 2 * max(steps) < 1 << 16
 

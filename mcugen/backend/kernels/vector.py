@@ -22,6 +22,7 @@ MOST_COUNT = 16000  # filters and inputs: the assembly's constants have 16 bits
 UNROLLS = (1, 2, 3, 4, 6, 8)  # steps
 LARGEST_SUM, LARGEST_PACKED_SUM = 1 << 29, 1 << 23
 LOOP, TILE = Work(alu=3, branch=1), Work(load=3, load_run=2, store=1, alu=4, branch=1)
+LINE_BYTES = 8  # the least that a flash reads at once
 SKIPPING = Routine("skipping", helpers=("skip_zeros",))
 
 
@@ -102,7 +103,8 @@ def _step(job: Job, epilogue: Epilogue, tile: VectorTile, weights: Storage) -> S
     (multiply, work), sums = routine_of(job, tile), tile.tiles * tile.stored
     work += sums * Work(load=1 - 2 * tile.shared, load_run=not tile.shared)
     work += epilogue.tile_work(job.target, sums, tile.count)
-    read = weights.bytes * (job.live if tile.skips else 1)
+    in_a_line = LINE_BYTES * tile.word_inputs // QUAD if isinstance(tile, CompiledTile) else 1  # inputs
+    read = weights.bytes * (1 - (1 - job.live) ** in_a_line if tile.skips else 1)
     return Step(
         job,
         "vector",

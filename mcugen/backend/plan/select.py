@@ -14,12 +14,14 @@ from mcugen.backend.plan.schedule import Pipeline, Scheduler
 from mcugen.backend.step import Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.graph import Graph
+from mcugen.ir.ops import Linear
 
 FREE_RAM, FREE_FLASH = 1024, 4096  # bytes that any model may take
 PENALTY = 8  # the exponent of RAM or time past what is allowed
 FLASH_FOR_E = 8000  # bytes of flash past what is allowed must buy a factor of e in speed
 TIE_BREAK = 0.02  # the exponent of memory that is there to be used
 FLASH_EXPONENT = 0.1  # of flash within a library's: a tenth more must save a hundredth of the time
+FEW_BITS_EXPONENT = 0.6  # in its place, as whoever trains with few bits minds flash
 FLASH_PRICES = (0.05, 0.15, 0.5, 1, 2, 4, 8, 1000)  # shares of the time that a share of the flash is worth
 MOST_SLOWDOWN = 1.8  # that the memory goal accepts
 RAM_DOUBT = 1.25  # how far too high an offer's RAM may be
@@ -43,8 +45,9 @@ class Goal:
         flash, ram = max(plain_flash(graph, options.target.code.density), FREE_FLASH), plain_ram(graph)
         if options.optimize == "memory":
             return cls(0.5, 1.8, flash, max(ram / 2, FREE_RAM), MOST_SLOWDOWN * least_cycles)
+        few_bits = any(isinstance(node.op, Linear) and node.op.rescale and node.op.bits < 8 for node in graph.nodes)
         return cls(
-            TIE_BREAK if options.flash_limit else FLASH_EXPONENT,
+            TIE_BREAK if options.flash_limit else FEW_BITS_EXPONENT if few_bits else FLASH_EXPONENT,
             0,
             options.flash_limit or flash,
             options.ram_limit or max(ram, FREE_RAM),
