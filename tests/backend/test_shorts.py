@@ -68,7 +68,8 @@ def test_weights_of_few_bits_stay_packed(monkeypatch, name, cpu, seed):
     assert {layer.kernel[-5:] for layer in code.plan.layers if layer.kernel.startswith(name)} == {"4-bit", "2-bit"}
 
 
-def test_a_rescale_that_rounds_twice_is_not_moved(monkeypatch):
-    prefer(monkeypatch, "chains", lambda steps: [step for step in steps if "-bit" in step.kernel])
-    graph = Builder((8, 8, 4)).conv(8, weights="4-bit", rounding="twice").graph()
-    assert "chains" not in (kernel := generate(graph, "cortex-m4").plan.layers[0].kernel) or "-bit" not in kernel
+@pytest.mark.parametrize(("rounding", "is_packed"), [("once", True), ("twice", False)])
+def test_only_a_rescale_that_rounds_once_lets_weights_be_raised(monkeypatch, rounding, is_packed):
+    prefer(monkeypatch, "chains", lambda steps: [step for step in steps if "-bit" in step.kernel] or steps)
+    graph = Builder((8, 8, 4)).conv(8, weights="4-bit", rounding=rounding).graph()
+    assert ("4-bit" in generate(graph, "cortex-m4").plan.layers[0].kernel) == is_packed

@@ -73,9 +73,9 @@ def variants(job: Job, plain: VectorTile) -> Iterator[VectorTile]:
     may_skip = source.zero == source.centered_range[0] == 0 and not job.options.constant_time
     for unroll, skips in itertools.product(UNROLLS, {False, may_skip and plain.filters > 1 and plain.step_inputs == 1}):
         tile = replace(plain, unroll=unroll, skips=skips)
-        if isinstance(tile, CompiledTile) and tile.iterations and unroll % tile.word_inputs:
-            continue
-        if unroll == plain.steps or (tile.iterations and (tile.rest <= 1 or unroll.bit_count() == 1)):
+        in_a_word = tile.word_inputs if isinstance(tile, CompiledTile) else 1
+        loops = tile.iterations and unroll % in_a_word == 0 and (tile.rest <= 1 or unroll.bit_count() == 1)
+        if loops or unroll == plain.steps or (unroll == in_a_word and not tile.iterations):
             yield tile
 
 
