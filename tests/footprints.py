@@ -13,7 +13,7 @@ from mcugen.verify.probes import probe_inputs
 from mcugen.verify.stream import last_stride
 from tests.random_graphs import random_case
 from tests.random_streams import random_stream
-from tests.support import generate, open_runner
+from tests.support import deciding, generate, open_runner
 
 LEVELS = ("-O2", "-Os")
 
@@ -53,7 +53,8 @@ def random_margins(choose, cpu):
     if chip and place == cpu:
         limits = dict(zip(("flash_limit", "ram_limit"), avr.CHIPS[chip], strict=True))
     try:
-        code = generate(case.graph, cpu, case.optimize, constant_time=case.constant_time, classes=classes, **limits)
+        model = deciding(case.graph) if choose.random() < 0.5 else case.graph
+        code = generate(model, cpu, case.optimize, constant_time=case.constant_time, classes=classes, **limits)
     except McugenError as error:
         assert "over the limit" in str(error)
         return []
@@ -64,4 +65,6 @@ def stream_margins(choose, cpu):
     """Of a random model with `push`."""
     graph, stride = random_stream(choose, choose.choice(["int8", "int8", "int16", "float32"]))
     place = cpu if CPUS[cpu].is_tuned else choose.choice([name for name in CPUS if CPUS[name].is_tuned])
-    return list(margins(generate(graph, cpu, choose.choice(["speed", "memory"]), stride=stride), place))
+    return list(
+        margins(generate(deciding(graph, stride), cpu, choose.choice(["speed", "memory"]), stride=stride), place)
+    )

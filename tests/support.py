@@ -1,16 +1,23 @@
 """From a Graph straight to running C: `assert_exact` checks it, and `measure` counts its cycles and bytes."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from mcugen.api.decisions import with_decision
 from mcugen.backend import Options, compile_model
 from mcugen.emit.source import render_source
-from mcugen.ir.model import Model
+from mcugen.ir.decision import EventRule
+from mcugen.ir.interpreter import quantize_input
+from mcugen.ir.model import Model, Samples
+from mcugen.runners.calls import calls_of
 from mcugen.runners.code import Code
 from mcugen.runners.emulators import emulated_cpu, open_emulator
 from mcugen.runners.host import HostRunner
 from mcugen.runners.runner import Build
+from mcugen.store.export_folder import read_export
 from mcugen.verify.check import Trial, run_checks
 from mcugen.verify.compare import compare_outputs
 from mcugen.verify.probes import probe_inputs
@@ -25,6 +32,24 @@ def generate(graph, cpu="portable", optimize="speed", *, name="nerve", classes=(
     program = compile_model(model, Options(cpu=cpu, optimize=optimize, **options))
     files = {file: text.encode() for file, text in render_source(program, model, name).items()}
     return Code(name, files, model, program.plan)
+
+
+def deciding(graph, stride=0):
+    """The graph as a model, with a Decision fitted to noise if it may have one. Extremes are then unknown."""
+    model, x = Model(graph), np.random.default_rng(0).normal(0, 1, (24, *graph.input_shape)).astype(np.float32)
+    with np.errstate(all="ignore"):
+        model = with_decision(replace(model, calibration=Samples(x)))
+    events = EventRule(2, 1, 30) if stride else None
+    return replace(model, calibration=None, decision=model.decision and replace(model.decision, events=events))
+
+
+def decided(folder, x):
+    """What the export's `decide` gives on the host for samples in natural units, as records."""
+    code = Code.of(read_export(folder))
+    with tempfile.TemporaryDirectory(prefix="mcugen-") as scratch:
+        runner = open_runner(code, "host", Path(scratch), Build())
+        calls = calls_of(code.interface.functions["decide"], quantize_input(code.graph, np.asarray(x)))
+        return code.interface.result.records(runner.run(calls), has_words=True)
 
 
 def open_runner(code, place, folder, build):

@@ -20,7 +20,7 @@ from mcugen.ir import interpreter
 from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Array
 from mcugen.runners.board import Connection, choose_board
-from mcugen.runners.calls import CodeFaultError, results_of
+from mcugen.runners.calls import CodeFaultError, calls_of, results_of
 from mcugen.runners.code import Code
 from mcugen.runners.emulators import emulated_cpu, open_emulator
 from mcugen.runners.runner import Build, Emulator, Footprint, Profile
@@ -133,6 +133,8 @@ def _emulate(
             pending = [pool.submit(_profile, *run) for run in runs]
             footprint, push = runner.footprint(inputs[-1]), None
             profiles = [_waiting(each.result(), own_flash) for each in pending]
+        decides = code.interface.result.has_confidence
+        decide_cycles = int(runner.time_decide(_typical(inputs), own_flash).mean()) if decides else None
         if code.interface.stream:
             push, stack = emulated_push(runner, inputs, own_flash)
             footprint = replace(footprint, stack=max(footprint.stack, stack))
@@ -146,7 +148,7 @@ def _emulate(
         if own_flash
         else " and no flash wait states" * bool(cpu.flash)
     )
-    return replace(result, method=result.method + waits, notes=tuple(notes), push=push)
+    return replace(result, method=result.method + waits, notes=tuple(notes), push=push, decide_cycles=decide_cycles)
 
 
 def _waiting(profile: Profile, flash: Flash | None) -> Profile:
@@ -237,6 +239,10 @@ def _time_board(result: Benchmark, code: Code, inputs: Array, connection: Connec
         raise McugenError("the board and Python differ: `mcugen verify --on board` names the layer")
     if not (counts := connection.cycles):
         return replace(result, notes=(*result.notes, "QEMU counts no cycles, so none of these is the board's own"))
+    if result.decide_cycles:
+        connection.cycles = []
+        connection.run(calls_of(code.interface.functions["decide"], _typical(inputs)))
+        result = replace(result, decide_cycles=int(np.mean(connection.cycles)))
     return replace(
         result,
         method=f"counted by the timer of {'a simulated' if emulated else 'the'} {connection.greeting.board}",

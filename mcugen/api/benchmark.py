@@ -52,4 +52,5 @@ class Benchmark:
     calc_flash: int | None = None  # of a program that calls `calc` and nothing else
     calc_ram: int | None = None
     push: PushCost | None = None
+    decide_cycles: int | None = None  # the mean, where `decide` does more than `calc`
     chips: tuple[ChipCost, ...] = ()  # without a board; with one, all cycles include its waits

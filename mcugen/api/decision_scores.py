@@ -6,6 +6,7 @@ import numpy as np
 
 from mcugen import metrics
 from mcugen.api.inference import Decisions, Inferred
+from mcugen.ir.model import Model
 from mcugen.ir.numerics import Array
 from mcugen.ir.ops.decide import UNKNOWN
 
@@ -34,7 +35,9 @@ class DecisionScores:
         return {title: text.format(value) for title, (value, text) in lines.items() if value is not None}
 
 
-def score_decisions(decisions: Decisions, truth: Array) -> DecisionScores:
+def score_decisions(model: Model, found: Inferred, decisions: Decisions | None, truth: Array) -> DecisionScores:
+    if model.alarm or not decisions:
+        return _score_alarms(found, truth) if model.alarm else DecisionScores()
     if not (known := decisions.indices != UNKNOWN).any():
         return DecisionScores(unknown=1.0)
     right = (decisions.indices == truth)[known]
@@ -42,7 +45,7 @@ def score_decisions(decisions: Decisions, truth: Array) -> DecisionScores:
     return DecisionScores(float(np.mean(~known)), float(right.mean()), error)
 
 
-def score_alarms(found: Inferred, truth: Array) -> DecisionScores:
+def _score_alarms(found: Inferred, truth: Array) -> DecisionScores:
     """`truth` is 1 for an anomaly."""
     normal, anomalous = (found.values[truth == kind, 0] for kind in (0, 1))
     false_alarms, detected = (float(np.mean(scores > 0)) if len(scores) else None for scores in (normal, anomalous))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcugen import limits, metrics
-from mcugen.api.decision_scores import DecisionScores, score_alarms, score_decisions
+from mcugen.api.decision_scores import DecisionScores, score_decisions
 from mcugen.api.decisions import with_decision
 from mcugen.api.inference import Inferred, decide
 from mcugen.api.load import load_model
@@ -57,10 +57,8 @@ def evaluate(
         for alone, truth, found in outputs
         if truth is not None
     )
-    if first.score and samples.y is not None and model.alarm:
-        first = replace(first, **vars(score_alarms(results[0], samples.y)))
-    elif first.score and samples.y is not None and decisions:
-        first = replace(first, **vars(score_decisions(decisions, samples.y)))
+    if first.score and samples.y is not None:
+        first = replace(first, **vars(score_decisions(model, results[0], decisions, samples.y)))
     return replace(first, notes=notes, further=tuple(further))
 
 

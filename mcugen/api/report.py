@@ -8,7 +8,8 @@ import numpy as np
 
 from mcugen import metrics
 from mcugen.api.bench import bench_export
-from mcugen.api.inference import infer
+from mcugen.api.decision_scores import score_decisions
+from mcugen.api.inference import decide
 from mcugen.data import DataOptions
 from mcugen.data.fitting import class_names, fit_source
 from mcugen.data.numbered import Data
@@ -74,13 +75,15 @@ def _score(model: Model, data: Data | None, options: DataOptions | None) -> tupl
     first = next(at for at, y in enumerate(samples.labels) if y is not None)
     model, samples = model.by_output()[first], samples.of_output(first)
     assert samples.y is not None
-    outputs, predicted = infer(model, samples.x)[0]
+    (found,), decisions = decide(model, samples.x)
+    outputs, predicted = found
     reading = model.reading
     scored = Scored(samples, outputs, columns=reading.inputs, origin=None if data is None else fitted.origin)
     if samples.y.ndim > 1:
         return replace(scored, names=tuple(reading.label), errors=metrics.regression_errors(samples.y, outputs)), notes
     names, wrong = class_names(model), np.flatnonzero(samples.y != predicted)
     score = metrics.score(samples.y, predicted, len(names))
+    scored = replace(scored, decisions=score_decisions(model, found, decisions, samples.y).facts)
     return replace(scored, names=names, predicted=predicted, wrong=wrong, score=score), notes
 
 

@@ -56,6 +56,7 @@ def print_benchmark(result: Benchmark) -> None:
             "flash": f"{result.flash:,} B, with every public function",
             "RAM": f"{result.ram:,} B with {result.stack:,} B of stack, without the caller's input and output",
             "calc alone": result.calc_flash and f"{result.calc_flash:,} B of flash and {result.calc_ram:,} B of RAM",
+            "decide": result.decide_cycles and f"{result.decide_cycles:,} {unit}, with those of calc",
             **_push(result, unit),
         }
     )

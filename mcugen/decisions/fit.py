@@ -66,6 +66,8 @@ def fit_decisions(model: Model, evidence: Evidence | None, share: float, knows_s
         plain = replace(plain, floor=math.floor(max(floor, -MOST_LEVEL - 1)))
     probes = [fit_probe(model, name, rows[name], known, each, margin) for name in names]
 
+    labelled = 0 if evidence.labels is None else len(evidence.labels)
+
     def decision(count: int) -> Decision:
         op, tensors = replace(plain, probes=tuple(probes[:count])), (graph.scores, *names[:count])
         answers = op.forward([rows[name].T for name in tensors])[0]
@@ -75,7 +77,7 @@ def fit_decisions(model: Model, evidence: Evidence | None, share: float, knows_s
         aim = share * bool(count or op.floor is not None)
         judged = answers[: evidence.held_out or None]
         facts = {"samples": len(judged), "unknown": int(np.sum(judged == UNKNOWN))}
-        return Decision(op=op, tensors=tensors, unknown_share=aim, calibrated=evidence.labels is not None, **facts)
+        return Decision(op=op, tensors=tensors, unknown_share=aim, labelled=labelled, **facts)
 
     return [decision(count) for count in range(len(names), -1, -1)]
 

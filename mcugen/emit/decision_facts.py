@@ -29,8 +29,8 @@ def _unknown(model: Model, decision: Decision) -> str:
 
 
 def _confidence(decision: Decision) -> str:
-    if decision.calibrated:
-        return "the confidence is calibrated: of the answers at 80, about 80% are right"
+    if decision.labelled:
+        return f"the confidence is the chance in percent that the class is right, as {decision.labelled:,} samples show"
     return "the confidence is the model's own softmax, which no labelled data has calibrated"
 
 

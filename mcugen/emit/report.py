@@ -8,6 +8,7 @@ import numpy as np
 
 from mcugen import metrics
 from mcugen.emit import figures
+from mcugen.emit.decision_facts import decision_facts
 from mcugen.emit.environment import render
 from mcugen.emit.report_facts import Cycles, Scored, Training
 from mcugen.emit.report_features import feature_pictures
@@ -35,6 +36,7 @@ def render_report(
             scored=scored,
             cycles=cycles,
             notes=notes,
+            decisions=decision_facts(export.model),
             curves=() if training.trees else training.history and figures.curves(training),
             candidates=training.candidates and figures.candidates(training.candidates),
             features=feature_pictures(export.model, scored),

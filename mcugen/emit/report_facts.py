@@ -67,6 +67,7 @@ class Scored:
     wrong: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # indices of the misclassified samples
     errors: dict[str, float] = field(default_factory=dict)  # a regression's
     score: Score | None = None  # a classifier's
+    decisions: dict[str, str] = field(default_factory=dict)  # how `decide` fares on them
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Decision:
     unknown_share: float = 0.0  # of new samples like the known ones: what the thresholds aim to stay under
     samples: int = 0  # that set the thresholds; without any, nothing is unknown
     unknown: int = 0  # how many of those it calls unknown
-    calibrated: bool = False  # whether labels set the confidence, which is otherwise the model's own softmax
+    labelled: int = 0  # samples that calibrated the confidence; without any, it is the model's own softmax
     events: EventRule | None = None  # of a stream
 
     def node(self, graph: Graph, kept: Mapping[str, Array]) -> Node:

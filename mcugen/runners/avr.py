@@ -82,9 +82,11 @@ def _meter(elf: Path, chip: str, stdin: bytes, timeout: float, *table: Path) -> 
     return result.stdout, result.stderr
 
 
-def run_avr(code: Code, inputs: Array, flags: Sequence[str] = ("-O2",), chip: str | None = None) -> AvrRun:
-    """Run `calc` on stored inputs, by default on the smallest chip that holds it."""
-    return _measure(code, [code.interface.calc], inputs, flags, chip)
+def run_avr(
+    code: Code, inputs: Array, flags: Sequence[str] = ("-O2",), chip: str | None = None, function: str = "calc"
+) -> AvrRun:
+    """Run `calc`, or time `decide`, on stored inputs, by default on the smallest chip that holds it."""
+    return _measure(code, [code.interface.functions[function]], inputs, flags, chip)
 
 
 def measure_footprint(code: Code, sample: Array, flags: Sequence[str], chip: str | None = None) -> Footprint:

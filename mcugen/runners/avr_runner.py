@@ -10,6 +10,7 @@ from mcugen.runners.calls import Call
 from mcugen.runners.code import Code
 from mcugen.runners.piped import PipedRunner
 from mcugen.runners.runner import HANG, Build, Emulator, Footprint, Profile, PushProfile
+from mcugen.targets.cost import Flash
 from mcugen.toolchain import compilers
 from mcugen.toolchain.process import MissingToolError, ToolTimeoutError
 
@@ -45,6 +46,9 @@ class AvrRunner(PipedRunner, Emulator):
 
     def profile_push(self, calls: Sequence[Call], first: int) -> PushProfile:
         return avr.measure_push(self.code, calls, first, self.build.flags, self.chip)
+
+    def time_decide(self, inputs: Array, flash: Flash | None) -> Array:
+        return avr.run_avr(self.code, inputs, self.build.flags, function="decide").cycles
 
     def footprint(self, sample: Array) -> Footprint:
         return avr.measure_footprint(self.code, sample, self.build.flags)

@@ -18,6 +18,7 @@ from mcugen.runners.calls import Call, calls_of, typical_call
 from mcugen.runners.code import Code
 from mcugen.runners.piped import PipedRunner
 from mcugen.runners.runner import HANG, Build, Emulator, Footprint, Profile, PushProfile, once
+from mcugen.targets.cost import Flash
 from mcugen.targets.target import Target
 from mcugen.toolchain import compilers
 from mcugen.toolchain.elf import Image, read_image
@@ -116,6 +117,10 @@ class QemuRunner(PipedRunner, Emulator):
         image = self._image("push", [self.interface.functions[name] for name in PUSHING])
         replies, stack, instructions = self._measure(self._measuring(), calls)
         return PushProfile(replies, int(instructions[first:].sum()), image.flash, image.static_ram, stack)
+
+    def time_decide(self, inputs: Array, flash: Flash | None) -> Array:
+        calls = calls_of(self.interface.functions["decide"], inputs, None)
+        return np.asarray(self._measure(self._measuring(), calls).instructions.sum(axis=1))
 
     def footprint(self, sample: Array) -> Footprint:
         image = self._image("all", self.interface.functions.values())

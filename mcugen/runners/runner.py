@@ -134,6 +134,10 @@ class Emulator(Runner):
         """Make calls of `push_block`, and measure those from `first` on. Raises CodeFaultError."""
 
     @abstractmethod
+    def time_decide(self, inputs: Array, flash: Flash | None) -> Array:
+        """The cycles of `decide` for each stored input, with the waits of this flash. Raises CodeFaultError."""
+
+    @abstractmethod
     def footprint(self, sample: Array) -> Footprint:
         """Link every public function, and follow the stack through a call of each on one stored input."""
 

@@ -30,6 +30,7 @@ from mcugen.runners.runner import (
     read_trace,
 )
 from mcugen.runners.watch import SLOWDOWN, PartialWatch, Watch
+from mcugen.targets.cost import Flash
 from mcugen.targets.target import Target
 from mcugen.toolchain import compilers
 from mcugen.toolchain.elf import Image, read_image
@@ -183,6 +184,12 @@ class UnicornRunner(Emulator):
         cycles, *waits = counts.sum(axis=(1, 2)).tolist()
         sizes = image.flash, image.static_ram, stack
         return PushProfile(uncounted + replies, cycles, *sizes, dict(zip(self.flashes, waits, strict=True)))
+
+    def time_decide(self, inputs: Array, flash: Flash | None) -> Array:
+        decide = self.interface.functions["decide"]
+        caller = Caller(self, self._link("decide", self.source, [decide]), calls_of(decide, inputs, None))
+        cycles, *waits = self._count(caller, iter(caller))[1].sum(axis=2)
+        return np.asarray(cycles + (dict(zip(self.flashes, waits, strict=True)).get(flash, 0) if flash else 0))
 
     def _count(self, caller: Caller, results: Iterator[bytes]) -> tuple[list[bytes], Array, int]:
         """The replies; the core's cycles and then each flash's waits, by call and layer; and the deepest stack."""
