@@ -52,7 +52,7 @@ def trial(data, held, seed, folder):
     normal, tried = x[y != held], np.concatenate([test.x[test.y != held], test.x[test.y == held], x[y == held]])
     truth = np.arange(len(tried)) >= np.sum(test.y != held)
     model = mcugen.train_model("anomaly", mcugen.Samples(normal, y[y != held]), seed=seed)
-    mcugen.export_model(model, folder, stride=0)
+    mcugen.export_model(model, folder, target="rv32imc", stride=0)
     results = decided(folder, tried)
     forest = IsolationForest(random_state=seed).fit(features(model, normal))
     scores = results["score"], -forest.score_samples(features(model, tried))

@@ -134,6 +134,8 @@ def export_model(
         data_options = replace(data_options or DataOptions(), stride=stride)  # calibrate on the windows to come
     calibration = calibration_for(model, calibrate, data_options, quantizes)
     converted = convert_model(calibration.model, calibration.samples, precision, max_loss, calibration.held_out)
+    if keeps := bool(decided) and calibrate is None and unknown is None and not quantizes:
+        converted = replace(converted, graph=model.graph)  # its decision has seen more samples than an export keeps
     stored = replace(calibration.stored(), graph=converted.graph)
 
     options = Options(
@@ -144,8 +146,7 @@ def export_model(
     options = replace(options, stride=usual if stride is None else stride)
     exported = replace(calibration.model, graph=converted.graph)
     decisions = decisions_for(exported, None if calibrate is None else calibration.samples, unknown)
-    if decided and decisions and calibrate is None and unknown is None and not quantizes:
-        decisions.insert(0, decided)  # it has seen more samples than an export keeps
+    decisions = [decided, *decisions] if keeps and decided and decisions else decisions
     rule = event_rule(stored, options.stride, decided, smoothing, hold_off, min_confidence)
     build = functools.partial(_compile, reason=converted.reason, board=chosen_board, layout=layout)
     try:

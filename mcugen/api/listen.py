@@ -45,7 +45,7 @@ def listen(model: Model, path: Path, stride: int | None) -> Listened:
     sound, stride = read_sound(path, rate), stride or default_stride(model)
     is_clip = len(sound) <= window
     # With silence round it, a word at either end of a recording passes through as many windows as any other.
-    margin = 0 if is_clip or model.graph.states else window // 2 // stride * stride
+    margin = 0 if is_clip or model.graph.states or model.alarm else window // 2 // stride * stride
     windows = sliding_window_view(centred(np.pad(sound, margin), window), window)[::stride]
     windows = windows.reshape(len(windows), *model.graph.input_shape)
     ends = np.minimum(np.arange(len(windows)) * stride + window - margin, len(sound)) / rate

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcugen.decisions.probes import Known, fit_probe, float_step, inner_tensor, input_tensor
+from mcugen.decisions.probes import FLOAT_LEVELS, Known, fit_probe, inner_tensor, input_tensor
 from mcugen.ir import interpreter
 from mcugen.ir.decision import Decision
 from mcugen.ir.graph import Graph
@@ -55,7 +55,8 @@ def fit_decisions(model: Model, evidence: Evidence | None, share: float, knows_s
         found = interpreter.tensors(graph, interpreter.quantize_input(graph, evidence.x), {graph.scores, *names})
     rows = {name: values.reshape(len(values), -1) for name, values in found.items()}
     scores = rows[graph.scores]
-    if plain.step and (step := float_step(scores)) > plain.step:
+    step = min(float(np.abs(scores[np.isfinite(scores)], dtype=float).max(initial=0)) / FLOAT_LEVELS, 1e30)
+    if plain.step and step > plain.step:
         plain = replace(plain, step=step, sharpness=plain.sharpness * step / plain.step)
     known, each = Known(plain.best(scores), evidence.held_out, model.class_count), share / (len(names) + 1)
     reading = model.reading

@@ -12,7 +12,7 @@ from mcugen.ir.model import Model
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.ops import Linear, Reshape
 from mcugen.ir.ops.features import SAMPLES
-from mcugen.ir.probe import DEVIATION, MOST_LEVEL, MOST_STEPS, SUMMARY, Probe, Summary, levels
+from mcugen.ir.probe import DEVIATION, MOST_LEVEL, MOST_STEPS, SUMMARY, Probe, Summary, measured
 
 WIDEST_ROW, MOST_CHANNELS = 256, 64  # a larger input is summarised, and with more channels as if it had one
 MOST_CENTERS = 4096  # values; past that, all classes share one row
@@ -20,7 +20,7 @@ FOLDS, LEAST_HELD_OUT = 5, 20
 PRIOR_SAMPLES = 5  # a class's own spread counts half when it has so many
 BETWEEN_CLASSES = 0.05  # of the whole set's variance, which each class's gains
 FINEST_OCTAVES = 2  # sixteenths: the least spread of a summary's logarithms
-FLOAT_LEVELS = 4096  # that the largest known float spans
+FLOAT_LEVELS = 4096  # that the known floats span
 SPAN_MARGIN, AT_THE_END = 0.5, 0.005  # of a column's span; and the share of samples that may saturate it unremarked
 
 
@@ -67,22 +67,17 @@ def _channels(model: Model) -> int:
     return channels if channels <= (WIDEST_ROW if channels == source.size else MOST_CHANNELS) else 1
 
 
-def float_step(rows: Array) -> float:
-    largest = float(np.abs(rows[np.isfinite(rows)]).max(initial=0))
-    return float(np.clip(largest / FLOAT_LEVELS, 1e-30, 1e30)) if largest else 1 / FLOAT_LEVELS
-
-
 def fit_probe(model: Model, name: str, rows: Array, known: Known, share: float, margin: float) -> Probe:
     """`rows` are the tensor's, for the known samples. The limit lies `margin` times as far out as the share asks."""
     graph, quant = model.graph, model.graph.quants.get(name)
-    step, is_input = None if quant else float_step(rows), name == graph.inputs[0].name
-    values, summary = levels(rows, step), None
-    finest = np.full(values.shape[1], max(np.ptp(values) / 256, 1))
-    if is_input and (channels := _channels(model)) < values.shape[1]:
-        steps, most = values.shape[1] // channels, max(-quant.low, quant.high) if quant else MOST_LEVEL
+    is_input, summary = name == graph.inputs[0].name, None
+    finest = np.full(rows.shape[1], max((float(rows.max()) - float(rows.min()) if quant else FLOAT_LEVELS) / 256, 1))
+    if is_input and (channels := _channels(model)) < rows.shape[1]:
+        steps, most = rows.shape[1] // channels, max(-quant.low, quant.high) if quant else MOST_LEVEL
         summary = Summary(channels, model.channels_first, max((steps * most).bit_length() - 15, 0))
-        values = summary.of(values)
         finest = np.tile([finest[0] * steps / 2**summary.shift, *[FINEST_OCTAVES] * (SUMMARY - 1)], channels)
+    scaling = None if quant else _scaling(summary.by_channel(rows) if summary else rows[..., None], apart=is_input)
+    values = measured(rows, scaling, summary)
     dtype = quant.dtype if quant and not summary else "int16"
     fitter = _Fitter(values, known, np.maximum(finest, 1), _read_channels(graph, name), dtype, by_class=is_input)
     probe, distances = fitter.fitted(slice(None)), np.zeros(len(values))
@@ -90,7 +85,16 @@ def fit_probe(model: Model, name: str, rows: Array, known: Known, share: float, 
         distances[held] = fitter.fitted(~held).distances(values[held], known.classes[held])
     limit = math.ceil(min(margin * known.limit(np.sqrt(distances), share), MOST_LEVEL) ** 2)
     bounds = _bounds(values, quant).astype(dtype) if is_input and not (summary or model.takes_bytes) else None
-    return replace(probe, limit=limit, step=step, summary=summary, bounds=bounds)
+    return replace(probe, limit=limit, scaling=scaling, summary=summary, bounds=bounds)
+
+
+def _scaling(steps: Array, apart: bool) -> Array:
+    """For floats by channel. An input's channels have units of their own, so each gets its own range."""
+    steps = np.nan_to_num(steps, posinf=0, neginf=0).astype(np.float64)
+    low, high = steps.min(axis=(0, 2)), steps.max(axis=(0, 2))
+    spans = high - low if apart else np.full(len(low), np.max(high - low))
+    spans = np.clip(np.where(spans > 0, spans, np.maximum(np.abs(high), 1)), 1e-30, 1e30)
+    return np.array([(low + high) / 2, FLOAT_LEVELS / spans], np.float32)
 
 
 def _folds(known: Known) -> Iterator[Array]:

@@ -36,12 +36,25 @@ class Summary:
     planar: bool  # each channel's values lie together
     shift: int  # a channel's sum, so shifted, fits 16 bits and stands for its mean
 
-    def of(self, rows: Array) -> Array:
+    def by_channel(self, rows: Array) -> Array:
+        """As (samples, channels, steps)."""
         shape = (self.channels, -1) if self.planar else (-1, self.channels)
-        steps = np.moveaxis(rows.reshape(len(rows), *shape), 1 + self.planar, -1)
+        return np.moveaxis(rows.reshape(len(rows), *shape), 1 + self.planar, -1)
+
+    def of(self, steps: Array) -> Array:
         changes = np.abs(np.diff(steps)).sum(axis=-1)
         parts = steps.sum(axis=-1) >> self.shift, octaves(np.ptp(steps, axis=-1)), octaves(changes)
-        return np.stack(parts, axis=-1).reshape(len(rows), -1)
+        return np.stack(parts, axis=-1).reshape(len(steps), -1)
+
+
+def measured(rows: Array, scaling: Array | None, summary: Summary | None) -> Array:
+    """What a probe compares with its centers."""
+    steps = summary.by_channel(rows) if summary else rows[..., None]
+    with np.errstate(all="ignore"):
+        found = (
+            levels(steps, None) if scaling is None else levels((steps - scaling[0, :, None]) * scaling[1, :, None], 1)
+        )
+    return summary.of(found) if summary else found[..., 0]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,7 +65,7 @@ class Probe:
     gains: Array  # likewise
     shift: int
     limit: int  # the greatest distance of a known input
-    step: float | None = None  # of a float tensor
+    scaling: Array | None = None  # two rows, for a float tensor: a channel's level is (value - first) * second
     summary: Summary | None = None  # measure this in place of the values
     bounds: Array | None = None  # two rows: the least and the most that each value of a known input has
 
@@ -64,6 +77,8 @@ class Probe:
             table.shape in [(each, count) for each in rows] and table.dtype.kind in kinds and table.itemsize <= 2
             for table, rows, kinds in tables + ([] if self.bounds is None else [(self.bounds, (2,), "iu")])
         )
+        fits &= self.scaling is None or (self.scaling.shape, self.scaling.dtype) == ((2, summary.channels), np.float32)
+        fits &= self.scaling is None or bool(np.isfinite(self.scaling).all())
         fits &= 0 < count <= MOST_VALUES and size % summary.channels == 0 and size // summary.channels <= MOST_STEPS
         if not (fits and 0 <= self.limit < 1 << 31 and all(0 <= bits < 31 for bits in (self.shift, summary.shift))):
             raise McugenError("a probe does not fit its tensor")
@@ -74,16 +89,12 @@ class Probe:
 
     # These take a row for each sample, and its class.
 
-    def values(self, rows: Array) -> Array:
-        found = levels(rows, self.step)
-        return self.summary.of(found) if self.summary else found
-
     def distances(self, values: Array, classes: Array) -> Array:
         centers, gains = (table[classes % len(table)].astype(np.int64) for table in (self.centers, self.gains))
         deviations = np.minimum(np.abs(values - centers) * gains >> self.shift, MOST_DEVIATION)
         return np.asarray(np.square(deviations).sum(axis=1))
 
     def admits(self, rows: Array, classes: Array) -> Array:
-        values = self.values(rows)
+        values = measured(rows, self.scaling, self.summary)
         inside = self.bounds is None or np.all((self.bounds[0] <= values) & (values <= self.bounds[1]), axis=1)
         return np.asarray(inside & (self.distances(values, classes) <= self.limit))

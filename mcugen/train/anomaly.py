@@ -28,6 +28,7 @@ CLASSES = ("normal", "anomalous")
 FOLDS, MOST_FITTED, MOST_STORED = 5, 10_000, 100
 MOST_CENTERS, CENTER_VALUES, SAMPLES_PER_CENTER = 64, 2048, 4  # so the centers take at most 4 KB, unless they are wide
 MOST_CLUSTERS, SAMPLES_PER_CLUSTER, ROUNDS = 8, 20, 12
+CAUTION = 1.65  # standard errors, so that the stated rate holds for 19 sets in 20
 SHRINKAGE = 0.1  # of the mean variance, which each axis gains
 MIDDLE_WEIGHT = 2.0  # of the distance to the middle against that to the nearest, each as a share of its usual size
 USUAL_DISTANCE = 128  # levels, to the nearest center; the score saturates some 150 times as far out
@@ -42,7 +43,7 @@ def train_detector(pool: Pool, false_alarms: float, seed: int) -> Model:
     for held in (folds == fold for fold in np.unique(folds)):
         trial = Graph.chain(rows.shape[1:], _layers(rows[~held], INPUT, quant, random), quant)
         scores[held] = interpreter.run(trial, rows[held])[0][:, 0]
-    threshold = int(np.clip(math.ceil(upper_limit(scores, false_alarms)), 1, MOST_GAP - 1))
+    threshold = int(np.clip(math.ceil(upper_limit(scores, false_alarms, CAUTION)), 1, MOST_GAP - 1))
     *layers, last = _layers(rows, front.output, quant, random)
     last = Node.of(last.name, last.op, last.inputs, Quant("int16", float(np.float32(1 / threshold)), threshold))
     alarm = Alarm(false_alarms, len(scores), int(np.sum(scores > threshold)), pool.names)

@@ -52,8 +52,9 @@ def _expected(model: Model, records: Array, reference: Reference) -> Iterator[tu
 
 def _may_be(decision: Decision, reference: Reference, row: int, index: int, confidence: int) -> bool:
     op, (scores, *probed) = decision.op, [reference.rows(name)[row : row + 1] for name in decision.tensors]
-    steps = zip(decision.tensors, (op.step, *(probe.step for probe in op.probes)), strict=True)
-    slack, *slacks = (float(reference.allowance(name)[row, 0]) / (step or 1) + 1 for name, step in steps)  # levels
+    factors = (1 / (op.step or 1), *(1 if each.scaling is None else float(each.scaling[1].max()) for each in op.probes))
+    moves = (float(reference.allowance(name)[row, 0]) for name in decision.tensors)
+    slack, *slacks = (move * factor + 1 for move, factor in zip(moves, factors, strict=True))  # levels
     if not (math.isfinite(slack + sum(slacks)) and np.isfinite(scores).all()):
         return True
     rivals = np.flatnonzero(op.gaps(scores)[0, : max(scores.size, 2)] <= 2 * slack).tolist()

@@ -12,7 +12,7 @@ from mcugen.targets.cost import Cost, Work
 
 SCORE, VALUE = Work(load=2, alu=24, branch=4), Work(load=3, alu=12, branch=2, call=1)
 STEP, GAP = Work(load=1, alu=10, branch=1), Work(load=2, alu=8, branch=1)
-SCORES_BYTES, PROBE_BYTES, SUMMARY_BYTES, BOUNDS_BYTES, FLOAT_BYTES = 150, 60, 110, 30, 30
+SCORES_BYTES, PROBE_BYTES, SUMMARY_BYTES, BOUNDS_BYTES, FLOAT_BYTES = 150, 60, 110, 30, 50
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Probing(Parameters):
     centers: Storage
     gains: Storage
     bounds: Storage | None
+    scaling: Storage | None
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,10 @@ def offer_decision(job: Job) -> Iterator[Step]:
     assert isinstance(op, Decide)
     probings, work, code = [], scores.size * SCORE, SCORES_BYTES
     for at, (probe, view) in enumerate(zip(op.probes, probed, strict=True), 1):
-        bounds = None if probe.bounds is None else job.constant(f"bounds{at}", probe.bounds)
         centers, gains = job.constant(f"centers{at}", probe.centers), job.constant(f"gains{at}", probe.gains)
-        probings.append(Probing(probe, centers, gains, bounds))
+        bounds = None if probe.bounds is None else job.constant(f"bounds{at}", probe.bounds)
+        scaling = None if probe.scaling is None else job.constant(f"scaling{at}", probe.scaling)
+        probings.append(Probing(probe, centers, gains, bounds, scaling))
         work += probe.centers.shape[1] * VALUE + view.size * bool(probe.summary) * STEP
         code += PROBE_BYTES + SUMMARY_BYTES * bool(probe.summary) + BOUNDS_BYTES * bool(bounds)
     floats = sum(not view.quant for view in job.stage.inputs)

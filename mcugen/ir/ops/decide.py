@@ -39,6 +39,7 @@ class Decide(Op):
     def shape(self, *inputs: Shape) -> Shape:
         count = math.prod(inputs[0])
         bounded = all(abs(level or 0) <= MOST_LEVEL + 1 for level in (self.rival, self.floor))
+        bounded &= self.step is None or 1e-30 <= self.step <= 1e30
         if not (bounded and 0 < self.sharpness < math.inf and count <= MOST_CLASSES):
             raise McugenError("its scores or their bounds are out of range")
         if len(inputs) != 1 + len(self.probes) or (count == 1 and self.rival is None):
@@ -48,9 +49,9 @@ class Decide(Op):
         return (2,)
 
     def check_types(self, inputs: Sequence[Quant | None], results: Sequence[Quant | None]) -> None:
-        for quant, step in zip(inputs, (self.step, *(probe.step for probe in self.probes)), strict=True):
-            if not (quant.dtype != "int32" and step is None if quant else step and 1e-30 <= step <= 1e30):
-                raise McugenError("it reads integers of 8 or 16 bits, or floats that have a step")
+        for quant, scaling in zip(inputs, (self.step, *(probe.scaling for probe in self.probes)), strict=True):
+            if (quant is None) == (scaling is None) or (quant and quant.dtype == "int32"):
+                raise McugenError("it reads integers of 8 or 16 bits, or floats that it scales")
         if results[0] != INDEX:
             raise McugenError("its result must be a plain int32")
 
