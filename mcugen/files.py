@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -54,6 +55,11 @@ def locked(folder: Path) -> Iterator[None]:
             # While it is held, since filelock drops a lock on a deleted file. On Windows, filelock deletes it.
             with contextlib.suppress(OSError):
                 (folder / LOCK).unlink()
+
+
+def scratch_folder(within: Path | None = None) -> "tempfile.TemporaryDirectory[str]":
+    """Windows cannot delete a file that a virus scanner or a dying compiler holds, and that must cost no result."""
+    return tempfile.TemporaryDirectory(prefix="mcugen-", dir=within, ignore_cleanup_errors=True)
 
 
 def bundled(folder: str) -> Path:

@@ -9,6 +9,8 @@ import msgspec
 
 from mcugen.errors import McugenError
 
+TOML_FILES = "[!.]*.toml"  # on some disks macOS keeps a ._NAME beside each file
+
 
 class TomlTable(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A table of a TOML file. A misspelt key is an error."""

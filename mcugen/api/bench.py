@@ -1,7 +1,6 @@
 """The time and memory that exported C takes."""
 
 import math
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from mcugen.data import DataOptions
 from mcugen.data.fitting import fit_source
 from mcugen.data.numbered import Data
 from mcugen.errors import McugenError, UsageError
-from mcugen.files import PathLike
+from mcugen.files import PathLike, scratch_folder
 from mcugen.ir import interpreter
 from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Array
@@ -115,7 +114,7 @@ def _emulate(
     board = board if board and board.target.is_tuned else None
     own_flash, name = board.flash if board and not name else None, name or (board.cpu if board else None)
     cpu, notes = emulated_cpu(code, name).behind(own_flash), []
-    with tempfile.TemporaryDirectory(prefix="mcugen-") as scratch:
+    with scratch_folder() as scratch:
         try:
             runner = open_emulator(code, Path(scratch, "typical"), build, cpu)
         except McugenError as error:

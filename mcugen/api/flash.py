@@ -2,14 +2,13 @@
 
 import os
 import statistics
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from mcugen.errors import McugenError, UsageError
-from mcugen.files import PathLike, write_whole
+from mcugen.files import PathLike, scratch_folder, write_whole
 from mcugen.runners.board import (
     Connection,
     devices,
@@ -84,7 +83,7 @@ def flash_export(
         upload.refuse_other_routes(board, probe, drive)
     if emulate:
         emulator_of(board)
-    with tempfile.TemporaryDirectory(prefix="mcugen-") as scratch:
+    with scratch_folder() as scratch:
         on_step(f"building the firmware for {board.name}")
         firmware = self_testing_firmware(export, board, Path(scratch), emulate)
         if output is not None:

@@ -22,7 +22,9 @@ BAUD = 115_200
 DRAIN_SECONDS = 0.2  # after the end, for what the system has already received
 START_SECONDS = 3  # that a board may take to restart when its port is opened
 SLOW = 0.9  # of --rate; if fewer samples arrive, the sound has gaps
-ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+ENDING_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)
+]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Proving that exported C gives the same results as Python."""
 
-import tempfile
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from mcugen.data import DataOptions
 from mcugen.data.fitting import fit_source
 from mcugen.data.numbered import Data
 from mcugen.errors import McugenError, UsageError
-from mcugen.files import PathLike
+from mcugen.files import PathLike, scratch_folder
 from mcugen.ir import interpreter
 from mcugen.ir.model import Model, Samples
 from mcugen.ir.numerics import Array
@@ -87,7 +86,7 @@ def verify_export(
     code, build = Code.of(export), Build(level, sanitize=sanitize)
     scope = _Scope(code, data, samples, options)
     with (
-        tempfile.TemporaryDirectory(prefix="mcugen-") as scratch,
+        scratch_folder() as scratch,
         threadpool_limits(1),
         ThreadPoolExecutor(1) as beside,
     ):
@@ -227,7 +226,7 @@ def _check_board(
 def _trace_elsewhere(scope: _Scope, inputs: Array) -> tuple[str, int] | None:
     """A board's firmware has no trace hook, so the emulator or the host looks for the layer."""
     code = scope.code
-    with tempfile.TemporaryDirectory(prefix="mcugen-") as scratch:
+    with scratch_folder() as scratch:
         runner: Runner
         try:
             runner = open_emulator(code, Path(scratch), Build(), emulated_cpu(code, None))

@@ -70,5 +70,5 @@ def command(board: str | None, as_json: bool) -> None:
         print_table(("board", "CPU", "MHz", "flash", "RAM", "programmer", "serial", "tested in"), rows)
         say()
         say("None has been tested on a physical board. `mcugen boards BOARD` shows its UART pins.")
-        say("A stand-in has the board's CPU, not its chip or its Arduino core. arduino-cli has never been run.")
+        say("A stand-in has the board's CPU, not its chip or its Arduino core. arduino-cli itself is untested.")
         say("Any other board of arduino-cli is named by its FQBN: `mcugen flash DIR --fqbn arduino:avr:nano`.")

@@ -1,6 +1,7 @@
 """A Program as NAME.c and NAME.h."""
 
 import re
+import sys
 
 from mcugen.backend import Program
 from mcugen.backend.interface import Interface
@@ -22,6 +23,8 @@ def check_name(name: str) -> None:
             f"{name!r} cannot be a C name: use up to {LONGEST_NAME} letters, digits and single underscores, "
             f"a letter first, such as {suggestion.rstrip('_') or 'nerve'!r}"
         )
+    if sys.platform == "win32" and re.fullmatch(r"(?i)con|prn|aux|nul|com\d|lpt\d", name):
+        raise UsageError(f"on Windows, {name}.c names a device and not a file: choose another --name")
 
 
 def render_source(program: Program, model: Model, name: str) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Running and measuring a model on AVR, in simavr. Its cycle counts are exact."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from mcugen.backend.interface import PUSHING, Function, pack, unpack
 from mcugen.emit.environment import render
 from mcugen.errors import McugenError
+from mcugen.files import scratch_folder
 from mcugen.ir.numerics import Array
 from mcugen.runners import simavr
 from mcugen.runners.calls import Call
@@ -72,7 +72,7 @@ def run_piped(elf: Path, chip: str, stdin: bytes, timeout: float = 600) -> bytes
 
 
 def _meter(elf: Path, chip: str, stdin: bytes, timeout: float, *table: Path) -> tuple[bytes, bytes]:
-    with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:  # threads may run one program at the same time
+    with scratch_folder() as folder:  # threads may run one program at the same time
         image = Path(folder, "flash.bin")
         run_tool(["avr-objcopy", "-O", "binary", "-j", ".text", "-j", ".data", elf, image])
         command: Command = [simavr.host_program("meter"), chip, image, *table]
@@ -99,7 +99,7 @@ def measure_footprint(code: Code, sample: Array, flags: Sequence[str], chip: str
 def measure_push(code: Code, calls: Sequence[Call], first: int, flags: Sequence[str], chip: str) -> PushProfile:
     """Make calls of `push_block`, and count the cycles of those from `first` on."""
     linked = [code.interface.functions[name] for name in PUSHING]
-    with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
+    with scratch_folder() as folder:
         program, image = _build(code, linked, chip, (*flags, *DROP_UNUSED), Path(folder), "avr_push")
         replies, counts, _ = _count(code, program, linked[0].symbol, [call.arguments for call in calls], chip)
     size = linked[0].result_bytes
@@ -112,7 +112,7 @@ def _measure(code: Code, linked: list[Function], inputs: Array, flags: Sequence[
     plan = code.plan
     least = choose_chip(plan.constant_bytes, plan.workspace_bytes + plan.state_bytes + code.interface.port_bytes)
     for candidate in [chip] if chip else list(CHIPS)[list(CHIPS).index(least) :]:
-        with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
+        with scratch_folder() as folder:
             program, image = _build(code, linked, candidate, (*flags, *DROP_UNUSED), Path(folder))
             run = _run(code, program, image, linked[0].symbol if len(linked) == 1 else "call_each", inputs, candidate)
         if run.fits:

@@ -1,8 +1,8 @@
 """Runs the C on this computer."""
 
-import signal
 from collections.abc import Sequence
 from pathlib import Path
+from subprocess import CompletedProcess
 
 from mcugen.runners.code import Code
 from mcugen.runners.piped import MARGIN, PipedRunner
@@ -39,5 +39,4 @@ class HostRunner(PipedRunner):
             return error.output, HANG
         if not result.returncode:
             return result.stdout, None
-        killed = result.returncode < 0 and not result.stderr
-        return result.stdout, f"crashes: {signal.strsignal(-result.returncode) if killed else complaint(result)}"
+        return result.stdout, f"crashes: {complaint(CompletedProcess([], result.returncode, b'', result.stderr))}"

@@ -4,7 +4,6 @@ Nothing here knows a CPU: its file names the QEMU and the machine, and firmware/
 """
 
 import functools
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcugen.backend.interface import PUSHING, Function, unpack
-from mcugen.files import bundled
+from mcugen.files import bundled, scratch_folder
 from mcugen.ir.numerics import Array
 from mcugen.runners.calls import Call, calls_of, typical_call
 from mcugen.runners.code import Code
@@ -84,7 +83,7 @@ class QemuRunner(PipedRunner, Emulator):
         emulation, failure = self.cpu.emulation, None
         command = [emulation.program, "-machine", emulation.machine, *OPTIONS, *options]
         command += ["-kernel", f"../{program.name}"]
-        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+        with scratch_folder(self.folder) as name:
             for file, content in [("requests", requests), ("replies", b""), ("measures", b"")]:
                 Path(name, file).write_bytes(content)
             try:

@@ -12,13 +12,13 @@ from mcugen.files import PathLike
 from mcugen.targets.board import FIRMWARE, BoardEmulator, built_in_file
 from mcugen.targets.board import Board as Board
 from mcugen.targets.cpus import CPUS, find_cpu, flash_table
-from mcugen.toml_file import explain, overlaid, read_toml
+from mcugen.toml_file import TOML_FILES, explain, overlaid, read_toml
 
 STAND_IN = FIRMWARE / "stand_in"
 
 
 def board_names() -> list[str]:
-    return sorted(path.stem for path in (FIRMWARE / "boards").glob("*.toml"))
+    return sorted(path.stem for path in (FIRMWARE / "boards").glob(TOML_FILES))
 
 
 def find_board(board: Board | PathLike) -> Board:

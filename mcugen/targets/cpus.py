@@ -9,7 +9,7 @@ from mcugen import limits
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import bundled
 from mcugen.targets.target import Target
-from mcugen.toml_file import overlaid, read_toml
+from mcugen.toml_file import TOML_FILES, overlaid, read_toml
 
 DEFAULT_CPU = "portable"
 FLASHES = read_toml(bundled("firmware") / "flash.toml", limits.BOARD_FILE_BYTES)
@@ -31,7 +31,7 @@ def read_cpus(folder: Path) -> dict[str, Target]:
             own["flash"] = list(map(flash_table, own["flash"]))
         return overlaid(table(own.pop("based_on")), own) if "based_on" in own else own
 
-    names = sorted((path.stem for path in folder.glob("*.toml")), key=lambda name: (name != DEFAULT_CPU, name))
+    names = sorted((path.stem for path in folder.glob(TOML_FILES)), key=lambda name: (name != DEFAULT_CPU, name))
     return {name: msgspec.convert(table(name), Target) for name in names}
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,13 @@ from mcugen.files import PathLike
 from mcugen.toolchain.tools import TOOLS
 
 Command = Sequence[PathLike]
+WINDOWS_ENDINGS = {  # it has these statuses in place of signals
+    0xC0000005: "an access violation",
+    0xC000001D: "an illegal instruction",
+    0xC0000094: "a division by zero",
+    0xC00000FD: "a stack overflow",
+    0xC0000135: "a DLL is missing: put the compiler's own folder on PATH",
+}
 
 
 class MissingToolError(McugenError):
@@ -94,4 +102,10 @@ def complaint(result: "subprocess.CompletedProcess[bytes]") -> str:
     lines = [line.strip() for line in (result.stderr or result.stdout).decode(errors="replace").splitlines()]
     lines = [line for line in lines if line and not line.startswith("collect2")]  # it only says that the linker failed
     causes = (line for line in lines if any(word in line.lower() for word in ("error", "undefined", "overflow")))
-    return next(causes, lines[-1] if lines else f"exit status {result.returncode}")
+    return next(causes, lines[-1] if lines else _ending(result.returncode))
+
+
+def _ending(status: int) -> str:
+    if status < 0:
+        return signal.strsignal(-status) or f"signal {-status}"
+    return WINDOWS_ENDINGS.get(status, f"exit status {status}")

@@ -12,7 +12,7 @@ from mcugen import limits
 from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
 from mcugen.ir.ops.statistics import STATISTICS, Statistic
-from mcugen.toml_file import TomlTable, explain, read_toml
+from mcugen.toml_file import TOML_FILES, TomlTable, explain, read_toml
 from mcugen.train.recipe import Count, Recipe, Share
 
 PRESETS = Path(__file__).parent / "presets"
@@ -251,7 +251,7 @@ class Architecture:
 
 
 def preset_names() -> list[str]:
-    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+    return sorted(path.stem for path in PRESETS.glob(TOML_FILES))
 
 
 def read_architecture(source: PathLike) -> Architecture:

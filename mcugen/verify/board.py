@@ -1,7 +1,6 @@
 """Testing an export on a board: the samples that its firmware holds, and those that are sent to it."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from mcugen.backend.interface import pack
 from mcugen.errors import UsageError
-from mcugen.files import PathLike
+from mcugen.files import PathLike, scratch_folder
 from mcugen.ir import interpreter
 from mcugen.ir.numerics import Array
 from mcugen.runners.board import Connection, choose_board, devices, open_emulator, open_port, required_board
@@ -82,7 +81,7 @@ def open_board(
     chosen = required_board(export, board)
     emulator_of(chosen)
     with (
-        tempfile.TemporaryDirectory(prefix="mcugen-") as folder,
+        scratch_folder() as folder,
         open_emulator(export, chosen, self_testing_firmware(export, chosen, Path(folder), True)) as connection,
     ):
         yield connection

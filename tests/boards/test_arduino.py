@@ -127,6 +127,7 @@ def test_a_port_that_vanishes_is_found_under_its_new_name(
         ([listed("COM4", "2341:0042", "arduino:avr:mega")], ["--port", "com4"], "COM4 (Mega) is another kind of board"),
         ([listed("COM5", "1a86:7523")], [], "if it is, pass --port COM5"),
         ([listed("COM3", "2341:0043", UNO), listed("COM5", "1a86:7523")], [], "choose one with --port: COM3 (Uno)"),
+        ([listed("COM6", "0403:6001", UNO)], [], "if it is, pass --port COM6"),  # or any other device with an FTDI chip
         ([], ["--probe", "1"], "leave out --probe"),
         ([], ["--board", "uno"], "pass one"),
     ],
@@ -148,10 +149,12 @@ def test_a_busy_board_is_not_programmed_and_a_failed_upload_gives_its_cause(cli,
         assert "(avrdude error: programmer is not responding)" in cli("flash", export_for("uno"), "--fqbn", UNO).stderr
 
 
-def test_a_teensy_and_a_picos_drive_are_chosen_though_they_are_no_serial_ports(scene):
+def test_a_teensy_a_usb_bridge_and_a_picos_drive_can_be_chosen(scene):
     teensy = listed("usb1/1-2", "16c0:0483", "teensy:avr:teensy40", protocol="teensy")
     scene.set(teensy, listed("/dev/ttyACM0", "16c0:0483"), listed("10.0.0.7", "0:0", protocol="network"))
     assert upload.choose_port(find_board("teensy40"), None).address == "usb1/1-2"
+    scene.set(listed("COM7", "1a86:55d4", "esp32:esp32:lilygo_t_display"))
+    assert upload.choose_port(find_board("esp32-s3"), "COM7").address == "COM7"
     scene.set({"port": {"address": "UF2_Board", "protocol": "uf2conv"}})
     assert upload.choose_port(find_board("pico"), "UF2_Board").protocol == "uf2conv"
 
@@ -245,7 +248,7 @@ def test_over_native_usb_the_harness_waits_for_the_host_and_flushes(export_for, 
 def test_no_faster_than_the_baud_rate_is_written(monkeypatch):
     waits = []
     monkeypatch.setattr(links.time, "sleep", waits.append)
-    monkeypatch.setattr(links.time, "monotonic", lambda: sum(waits))
+    monkeypatch.setattr(links.time, "perf_counter", lambda: sum(waits))
     with bench_top.terminal() as (_, port), links.serial_link(port, 9600, 1) as link:
         link.write(bytes(1024))
     assert sum(waits) == pytest.approx(1.0)

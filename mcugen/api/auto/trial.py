@@ -2,7 +2,6 @@
 
 import math
 import os
-import tempfile
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from mcugen.api.export import Exported, export_model
 from mcugen.api.train import train_model
 from mcugen.data import Dataset
 from mcugen.errors import McugenError
+from mcugen.files import scratch_folder
 from mcugen.ir.model import Model
 from mcugen.targets.board import Board
 from mcugen.train.choice import Outcome
@@ -61,7 +61,7 @@ class Judge:
 
     def try_out(self, candidate: Candidate, seconds: float) -> Trial:
         """A network gets fewer epochs if it would otherwise train for more than `seconds`."""
-        with tempfile.TemporaryDirectory(prefix="mcugen-") as folder:
+        with scratch_folder() as folder:
             try:
                 return self._try_out(candidate, seconds, Path(folder))
             except McugenError as error:

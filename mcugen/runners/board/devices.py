@@ -12,6 +12,8 @@ from mcugen.errors import McugenError, UsageError, require
 from mcugen.targets.board import Board, built_in_file
 from mcugen.targets.boards import list_boards
 
+BRIDGES = ("0403:*", "067b:*", "10c4:*", "1a86:*")  # USB serial chips, whose IDs say nothing of the board behind them
+
 
 @dataclass(frozen=True)
 class Device:
@@ -92,7 +94,8 @@ def port_to_overwrite(board: Board, named: str | None) -> str:
     port = next((port for port in ports if is_same_port(port.name, named)), None) if named else only_port(ports)
     if port and not port.is_among(board.serial.usb_ids):
         kinds = [other.name for other in list_boards() if port.is_among(other.serial.usb_ids)]
-        if kinds and board.file == built_in_file(board.name):  # a user's own board may hang on any of them
+        is_built_in = board.file == built_in_file(board.name)  # a user's own board may hang on any other
+        if kinds and is_built_in and not port.is_among(BRIDGES):
             raise another_board(Device(port.name, port.usb_id, " or ".join(kinds)), board)
         if not named:
             raise unidentified(port, board)

@@ -51,11 +51,11 @@ class _SerialLink:
 
     def write(self, data: bytes) -> None:
         """No faster than the baud rate: USB ignores it, and an ESP32 drops what its small queue cannot hold."""
-        due = time.monotonic()
+        due = time.perf_counter()  # on Windows, monotonic() has steps of 16 ms
         with self._connected():
             for start in range(0, len(data), PACKET_BYTES):
-                time.sleep(max(due - time.monotonic(), 0))
-                due = time.monotonic() + 10 * PACKET_BYTES / self.port.baudrate
+                time.sleep(max(due - time.perf_counter(), 0))
+                due = time.perf_counter() + 10 * PACKET_BYTES / self.port.baudrate
                 self.port.write(data[start : start + PACKET_BYTES])
 
     def read(self) -> bytes:

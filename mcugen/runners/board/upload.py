@@ -20,7 +20,18 @@ def _device(found: Detected) -> Device:
 def _is_board(found: Detected, board: Board) -> bool:
     assert board.arduino
     fqbns = [without_options(match.fqbn) for match in found.matching_boards]
-    return without_options(board.arduino.fqbn) in fqbns or _device(found).is_among(board.serial.usb_ids)
+    device = _device(found)
+    is_known = without_options(board.arduino.fqbn) in fqbns or device.is_among(board.serial.usb_ids)
+    return is_known and not device.is_among(devices.BRIDGES)
+
+
+def _refuse_another(found: Detected, board: Board) -> None:
+    """A board with no USB ID of its own may be wired to any port."""
+    says_which = (
+        found.matching_boards and found.port.protocol == "serial" and not _device(found).is_among(devices.BRIDGES)
+    )
+    if says_which and board.serial.usb_ids and not _is_board(found, board):
+        raise devices.another_board(_device(found), board)
 
 
 def choose_port(board: Board, named: str | None) -> Port:
@@ -28,8 +39,8 @@ def choose_port(board: Board, named: str | None) -> Port:
     attached = arduino_cli.attached()
     if named:
         found = next((each for each in attached if devices.is_same_port(each.port.address, named)), None)
-        if found and found.matching_boards and board.serial.usb_ids and not _is_board(found, board):
-            raise devices.another_board(_device(found), board)
+        if found:
+            _refuse_another(found, board)
         return found.port if found else Port(address=programmer.port_argument(named))
     serial = [each for each in attached if each.port.protocol == "serial" and each.port.usb_id]
     others = [each for each in attached if each.port.protocol not in ("serial", "network")]
@@ -39,8 +50,7 @@ def choose_port(board: Board, named: str | None) -> Port:
     device = devices.only_port(list(by_device))
     if _is_board(by_device[device], board):
         return by_device[device].port
-    if by_device[device].matching_boards and board.serial.usb_ids:
-        raise devices.another_board(device, board)
+    _refuse_another(by_device[device], board)
     raise devices.unidentified(device, board)
 
 
