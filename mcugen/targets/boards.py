@@ -51,7 +51,7 @@ def port_source(board: Board) -> Path:
 
 def stand_in_for(cpu: str) -> BoardEmulator | None:
     machines = read_toml(STAND_IN / "machines.toml", limits.BOARD_FILE_BYTES)
-    return msgspec.convert(machines.get(cpu), BoardEmulator | None)  # type: ignore[no-any-return]
+    return msgspec.convert(machines.get(cpu), BoardEmulator | None)
 
 
 def _read_board(path: Path) -> Board:

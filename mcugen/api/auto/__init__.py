@@ -11,8 +11,8 @@ from mcugen.data import DataOptions, Dataset, load_dataset
 from mcugen.errors import McugenError, UsageError, install_command
 from mcugen.files import PathLike, write_whole
 from mcugen.ir.model import Model, Samples
+from mcugen.runners.board.fqbn import resolve_board
 from mcugen.targets.board import Board
-from mcugen.targets.boards import find_board
 from mcugen.targets.cpus import find_cpu
 from mcugen.train.choice import choose
 from mcugen.train.families import has_trees, is_table
@@ -81,7 +81,7 @@ def _limits(
         raise UsageError("--board sets the CPU: pass either --target or --board")
     if not all(each is None or 0 < each < math.inf for each in (flash, ram, milliseconds, mhz)):
         raise UsageError("limits and --mhz must be above 0")
-    chosen = None if board is None else find_board(board)
+    chosen = None if board is None else resolve_board(board)
     mhz = mhz or (chosen and chosen.clock_hz / 1e6)
     if milliseconds and not (mhz and (chosen or target)):
         raise UsageError("--ms-limit needs --board, or --target and --mhz")

@@ -64,8 +64,9 @@ def _overflow(compiled: Compiled, board: Board) -> str | None:
     if not compiled.error:
         return None
     arduino_cli.check_core(compiled, board.arduino.fqbn, board.arduino.index_url)
-    if overflow := _TOO_LARGE.search(f"{compiled.compiler_err}\n{compiled.compiler_out}\n{compiled.error}"):
-        return overflow[0].strip()
+    said = f"{compiled.compiler_err}\n{compiled.compiler_out}\n{compiled.error}"
+    if overflows := [found[0].strip() for found in _TOO_LARGE.finditer(said)]:
+        return next((words for words in overflows if "overflowed by" in words), overflows[0])
     lines = (line for line in compiled.compiler_err.splitlines() if re.search("error: |undefined ref", line))
     raise McugenError(f"{TOOL} could not build for {board.name}: {arduino_cli.one_line(next(lines, compiled.error))}")
 
