@@ -42,6 +42,7 @@ class Routine:
     code_bytes: int = field(default=0, compare=False)  # estimate
     helpers: "tuple[Helper | Routine, ...]" = ()
     symbol: str = field(default="", compare=False)  # in C, if not its name; a number tells apart any that are alike
+    exact_bytes: int = field(default=0, compare=False)  # of assembly that Python wrote, beside `code_bytes`
 
 
 def _declared(part: object) -> Iterator[Helper | Routine | Storage]:

@@ -76,6 +76,15 @@ class Splits:
         order = np.flatnonzero(places < 0)[np.argsort(trees[places < 0], kind="stable")]
         return trees[order], ~places[order], depths[order]
 
+    @cached_property
+    def sizes(self) -> Array:
+        """For each split, how many there are from it down. A shared one counts each time, up to a bound."""
+        sizes = np.zeros(len(self.features) + 1, np.int64)  # the last is a leaf's
+        for _, places in reversed(self.levels):
+            inner = places[places >= 0]
+            sizes[inner] = np.minimum(1 + sizes[self.children[inner].clip(-1)].sum(axis=1), limits.TREE_SPLITS)
+        return sizes[:-1]
+
     def by_tree(self, reduce: np.ufunc, of_ends: Array) -> Array:
         return reduce.reduceat(of_ends, np.searchsorted(self.ends[0], np.arange(len(self.roots))))
 

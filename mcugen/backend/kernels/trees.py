@@ -58,6 +58,11 @@ class Walk(Parameters):
     least: int  # for integers, the stored value of threshold 0
     missing: int  # the stored value or key that stands for none
     key: Routine | None
+
+
+@dataclass(frozen=True)
+class Packed(Parameters):
+    walk: Walk
     leaves: Leaves
     finish: Finish
 
@@ -65,26 +70,34 @@ class Walk(Parameters):
 def offer(job: Job) -> Iterator[Step]:
     op, source, result = job.stage.op, job.stage.inputs[0], job.stage.output
     assert isinstance(op, Trees)
-    (leaves, codes), finish = _leaves(job, op), _finish(job, op)
+    (leaves, codes), finish = leaves_of(job, op), finish_of(job, op)
     thresholds, cuts, least = _thresholds(op, source)
     table = pack(op.splits, thresholds, codes)
     missing = source.quant.high + source.offset if source.quant else MISSING_KEY
     nodes, roots = job.constant("nodes", table.nodes), job.constant("roots", narrowest(table.roots))
     keys, key = (None, None) if cuts is None else (job.constant("cuts", cuts), Routine("float_key", code_bytes=40))
-    walk = Walk(table, nodes, roots, keys, least, missing, key, leaves, finish)
+    parameters = Packed(Walk(table, nodes, roots, keys, least, missing, key), leaves, finish)
 
     trees, skips = len(op.targets), not job.options.constant_time
     visits = typical_visits(op) if skips else 1.2 * trees * table.depth
-    terms = leaves.tallies * op.width if leaves.tallies else trees * op.width
-    rest = terms * (TERM if result.quant else FLOAT_TERM) + result.size * (SHARE if op.softmax else RESULT)
-    work = (visits * (SPLIT + KEY if key else SPLIT) + trees * TREE + rest) * (1 if job.target.has("words") else ON_AVR)
-    read = visits * (table.head_bytes + 1) + 2 * terms
+    work = visits * (SPLIT + KEY if key else SPLIT) + trees * TREE + adding_work(job, op, leaves)
+    read = visits * (table.head_bytes + 1) + trees * (3 if leaves.tallies else 2 + 2 * op.width)
+    cost = Cost(work * (1 if job.target.has("words") else ON_AVR), 120, read, load_bytes=1)
     scratch = [Storage("sums", "int32" if result.quant else "float32", result.size)]
     scratch += [Storage("tallies", "uint8" if trees < 256 else "int32", leaves.tallies)] * bool(leaves.tallies)
-    code_bytes = 330 + 14 * min(op.width, UNROLLED_TERMS) + 200 * op.softmax + 60 * bool(table.missing.bits or key)
+    code_bytes = 130 + adding_bytes(op) + 60 * bool(table.missing.bits or key)
     helpers: tuple[Helper, ...] = ("skip_zeros",) * skips
-    cost = Cost(work, 120, read, load_bytes=1)
-    yield Step(job, "trees", "packed trees", walk, cost, code_bytes, 72, helpers, tuple(scratch), skips)
+    yield Step(job, "trees", "packed trees", parameters, cost, code_bytes, 72, helpers, tuple(scratch), skips)
+
+
+def adding_work(job: Job, op: Trees, leaves: Leaves) -> Work:
+    """From the leaves' codes to the results."""
+    terms, each = (leaves.tallies or len(op.targets)) * op.width, TERM if job.stage.output.quant else FLOAT_TERM
+    return terms * each + len(op.base) * (SHARE if op.softmax else RESULT)
+
+
+def adding_bytes(op: Trees) -> int:
+    return 200 + 14 * min(op.width, UNROLLED_TERMS) + 200 * op.softmax
 
 
 def typical_visits(op: Trees) -> float:
@@ -108,7 +121,7 @@ def _thresholds(op: Trees, source: View) -> tuple[Array, Array | None, int]:
     return bounds - least, None, least + source.offset
 
 
-def _leaves(job: Job, op: Trees) -> tuple[Leaves, Array]:
+def leaves_of(job: Job, op: Trees) -> tuple[Leaves, Array]:
     """And each leaf's code."""
     targets = job.constant("targets", narrowest(op.targets)) if np.ptp(op.targets) else int(op.targets[0])
     is_integer = op.leaves.dtype.kind == "i"
@@ -125,7 +138,7 @@ def _leaves(job: Job, op: Trees) -> tuple[Leaves, Array]:
     return Leaves(job.constant("leaves", rows), 0, op.width, targets, tallies), codes
 
 
-def _finish(job: Job, op: Trees) -> Finish:
+def finish_of(job: Job, op: Trees) -> Finish:
     quant = job.stage.output.quant
     if not quant:
         return Finish(job.constant("base", op.base) if op.base.any() else 0, None, False, False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcugen.ir.graph import Graph, Node
-from mcugen.ir.ops import Activation, Clip, Conv, Linear, Reshape
+from mcugen.ir.ops import Activation, Clip, Conv, Linear, Reshape, Trees
 from mcugen.ir.ops.recurrent import Recurrent
 
 # Bytes of code for each kind of operator that a graph uses, and for each call.
@@ -11,6 +11,7 @@ CODE_BYTES = {"conv": 2000, "dense": 1200, "softmax": 1000, "add": 1000, "averag
 CONV_BYTES = 300  # more for each convolution, as a fast build specialises its kernel
 UNROLLED_BYTES, UNROLLED_MACS = 2600, 2_000_000  # and up to this much more, in step with a model's size
 CALL_BYTES, STACK_BYTES = 100, 176
+SPLIT_BYTES, TREES_BYTES = 8, 1000
 RECURRENT_BYTES = 5000  # of code and tables
 
 
@@ -44,6 +45,8 @@ def plain_flash(graph: Graph, density: float) -> int:
             total += 8 * len(op.bias) if op.rescale and np.ptp(op.rescale.factors) else 0
         elif isinstance(op, Recurrent):
             total += op.input_weight.nbytes + op.hidden_weight.nbytes + 4 * len(op.bias) + RECURRENT_BYTES
+        elif isinstance(op, Trees):
+            total += SPLIT_BYTES * len(op.splits.features) + max(2 * op.width, 4) * len(op.leaves) + TREES_BYTES
         elif isinstance(op, Activation) and op.table is not None:
             total += op.table.nbytes
     macs = [node.op.macs(graph.shapes[node.name]) for node in graph.nodes if isinstance(node.op, Conv)]

@@ -25,7 +25,7 @@ def word_code_bytes(steps: list[Step], pipelines: Sequence[Pipeline], target: Ta
     code = sum(step.code_bytes + CALL_BYTES for step in steps) + sum(routine.code_bytes for routine in routines)
     library = 0 if steps[0].stage.output.quant else target.code.soft_float_bytes
     code += PIPELINE_BYTES * sum(bool(pipeline.order) for pipeline in pipelines)
-    return round((DRIVER_BYTES + code) * target.code.density * margin) + library
+    return round((DRIVER_BYTES + code) * target.code.density * margin) + library + sum(r.exact_bytes for r in routines)
 
 
 def flash_bytes(steps: list[Step]) -> int:
