@@ -42,6 +42,7 @@ class ColumnCuts:
 
     keys: Storage
     starts: Storage
+    levels: Storage  # of each column's binary search
     column: str  # of the element `index`
 
 
@@ -125,7 +126,8 @@ def _scaling(port: Port) -> ColumnScaling | None:
 def _cuts(port: Port, ranking: Ranking) -> ColumnCuts:
     keys = Storage.constant(f"{port.name}_cuts", np.resize(ordered(ranking.cuts), max(ranking.cuts.size, 1)))
     starts = Storage.constant(f"{port.name}_starts", narrowest(ranking.starts))
-    return ColumnCuts(keys, starts, _column(port, starts.size - 1))
+    levels = Storage.constant(f"{port.name}_levels", np.frexp(np.diff(ranking.starts))[1].astype(np.uint8))
+    return ColumnCuts(keys, starts, levels, _column(port, starts.size - 1))
 
 
 def _column(port: Port, columns: int) -> str:

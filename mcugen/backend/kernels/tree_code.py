@@ -64,8 +64,7 @@ def offer(job: Job) -> Iterator[Step]:
     is_wanted = options.optimize == "speed" and not options.constant_time and 0 < count <= most
     if not (is_wanted and source.quant and job.stage.output.quant and (is_wide or job.target.isa == "thumb1")):
         return
-    leaves, codes = trees.leaves_of(job, op)
-    leaves = leaves if leaves.tallies <= MOST_TALLIES and len(op.targets) < 256 else replace(leaves, tallies=0)
+    leaves, codes = trees.leaves_of(job, op, MOST_TALLIES if len(op.targets) < 256 else 0)
     first = -(-leaves.tallies // LANES) * LANES
     splits, pages = _paged(op.splits, source, first, len(registers(is_wide, leaves.tallies)[0]))
     if (size := first + len(pages)) > MOST_BYTES or codes.max() > MOST_CODE:
@@ -86,7 +85,9 @@ def offer(job: Job) -> Iterator[Step]:
     )
     scratch = [Storage("sums", "int32", len(op.base)), Storage("bytes", "uint8", size)]
     scratch += [Storage("codes", "int16", len(op.targets))] * (not leaves.tallies)
-    own = trees.adding_bytes(op) + sum(6 + 14 * page.saturates + 10 * page.missing_low for page in pages.values())
+    own = trees.adding_bytes(op, leaves) + sum(
+        6 + 14 * page.saturates + 10 * page.missing_low for page in pages.values()
+    )
     cost, helpers = Cost(work, round(6 * visits)), ("clamp",) * any(page.saturates for page in pages.values())
     yield Step(job, "tree_code", "trees as code", parameters, cost, own, 104, helpers, tuple(scratch), skips=True)
 

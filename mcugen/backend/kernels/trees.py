@@ -19,7 +19,7 @@ TERM, FLOAT_TERM = Work(load=2, load_run=1, store=1, alu=3), Work(load=2, store=
 RESULT, SHARE = Work(load=1, store=2, alu=9, branch=2), Work(load=27, load_run=27, alu=210, branch=60)
 ON_AVR = 2.2  # times the work, as offsets and sums take several registers
 UNROLLED_TERMS = 8
-MOST_TALLIES = 64
+MOST_TALLIES, MOST_TERMS = 64, 32
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Leaves(Parameters):
     width: int
     targets: Storage | int  # for each tree
     tallies: int  # the rows, where each one's hits are counted and multiplied at the end; else 0
+    terms: list[list[tuple[int, int]]] | None = None  # where they are few: for each result, its codes and values
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def offer(job: Job) -> Iterator[Step]:
     cost = Cost(work * (1 if job.target.has("words") else ON_AVR), 120, read, load_bytes=1)
     scratch = [Storage("sums", "int32" if result.quant else "float32", result.size)]
     scratch += [Storage("tallies", "uint8" if trees < 256 else "int32", leaves.tallies)] * bool(leaves.tallies)
-    code_bytes = 130 + adding_bytes(op) + 60 * bool(table.missing.bits or key)
+    code_bytes = 130 + adding_bytes(op, leaves) + 60 * bool(table.missing.bits or key)
     helpers: tuple[Helper, ...] = ("skip_zeros",) * skips
     yield Step(job, "trees", "packed trees", parameters, cost, code_bytes, 72, helpers, tuple(scratch), skips)
 
@@ -93,11 +94,13 @@ def offer(job: Job) -> Iterator[Step]:
 def adding_work(job: Job, op: Trees, leaves: Leaves) -> Work:
     """From the leaves' codes to the results."""
     terms, each = (leaves.tallies or len(op.targets)) * op.width, TERM if job.stage.output.quant else FLOAT_TERM
+    terms = sum(map(len, leaves.terms)) // 2 if leaves.terms else terms
     return terms * each + len(op.base) * (SHARE if op.softmax else RESULT)
 
 
-def adding_bytes(op: Trees) -> int:
-    return 200 + 14 * min(op.width, UNROLLED_TERMS) + 200 * op.softmax
+def adding_bytes(op: Trees, leaves: Leaves) -> int:
+    terms = sum(len(each) + 1 for each in leaves.terms) if leaves.terms else 2 * min(op.width, UNROLLED_TERMS)
+    return 200 + 8 * terms + (200 if op.softmax else 20 * min(len(op.base), UNROLLED_TERMS))
 
 
 def typical_visits(op: Trees) -> float:
@@ -121,7 +124,7 @@ def _thresholds(op: Trees, source: View) -> tuple[Array, Array | None, int]:
     return bounds - least, None, least + source.offset
 
 
-def leaves_of(job: Job, op: Trees) -> tuple[Leaves, Array]:
+def leaves_of(job: Job, op: Trees, most_tallies: int = MOST_TALLIES) -> tuple[Leaves, Array]:
     """And each leaf's code."""
     targets = job.constant("targets", narrowest(op.targets)) if np.ptp(op.targets) else int(op.targets[0])
     is_integer = op.leaves.dtype.kind == "i"
@@ -134,7 +137,10 @@ def leaves_of(job: Job, op: Trees) -> tuple[Leaves, Array]:
     if is_integer:
         rows = rows.astype(np.uint16) if 0 <= rows.min() < 1 << 15 <= rows.max() < 1 << 16 else narrowest(rows)
     counts = is_integer and op.aggregate == "sum" and not np.ptp(op.targets)
-    tallies = len(rows) if counts and len(rows) <= min(MOST_TALLIES, len(op.targets)) else 0
+    tallies = len(rows) if counts and len(rows) <= min(most_tallies, max(len(op.targets), op.width)) else 0
+    if tallies and op.width == len(op.base) and np.count_nonzero(rows) <= MOST_TERMS and op.width <= MOST_TERMS:
+        terms = [[(code, value) for code, value in enumerate(column) if value] for column in rows.T.tolist()]
+        return Leaves(None, 0, op.width, targets, tallies, terms), codes
     return Leaves(job.constant("leaves", rows), 0, op.width, targets, tallies), codes
 
 

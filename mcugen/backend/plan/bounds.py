@@ -21,6 +21,7 @@ from mcugen.targets.target import Target
 CODE_MARGIN = 1.25  # over the estimates that choose kernels
 INTEGER_API_BYTES, FLOAT_API_BYTES, SCALING_BYTES, CLASS_NAME_BYTES = 330, 160, 70, 30  # of Thumb-2
 PORT_BYTES, STATE_API_BYTES, STATE_BYTES = 170, 120, 40  # for each further input or output, and for each state
+RANKING_BYTES = 480
 PUSH_BYTES, SEGMENT_BYTES, MOVING_BYTES = 300, 200, 300  # the last for a C library's memmove
 PUSH_STACK, AVR_PUSH_STACK = 88, 40
 DECIDE_BYTES, EVENT_BYTES, EVENT_RAM = 90, 150, 16
@@ -80,7 +81,7 @@ class PublicFunctions:
             state_bytes=state_offsets(states)[-1],
             state_images=sum(state.bytes for state in states if state.fill is None),
             start_flag=any(state.fill != 0 for state in states),
-            cut_bytes=sum(each.cuts.nbytes + narrowest(each.starts).nbytes + 8 for each, _, _ in ranked),
+            cut_bytes=sum(each.cuts.nbytes + narrowest(each.starts).nbytes + n + 12 for each, n, _ in ranked),
         )
 
     @staticmethod
@@ -95,6 +96,7 @@ class PublicFunctions:
         is_avr, sizes = chip.isa == "avr", chip.code
         own = INTEGER_API_BYTES if self.integer else FLOAT_API_BYTES
         own += SCALING_BYTES * len(self.columns) + CLASS_NAME_BYTES * bool(self.classes)
+        own += RANKING_BYTES * bool(self.cut_bytes)
         own += PORT_BYTES * self.further_ports + STATE_API_BYTES * bool(self.states) + STATE_BYTES * self.states
         own += DECIDE_BYTES * self.decides + EVENT_BYTES * self.events + self.repeated
         library = sizes.conversion_bytes * self.integer + sizes.division_bytes * self.divides
