@@ -71,16 +71,18 @@ def main():
     parser.add_argument("--trees", type=int, nargs="+", default=[10, 100])
     parser.add_argument("--depth", type=int)
     parser.add_argument("--cpu", nargs="+", default=["cortex-m0", "cortex-m4"])
+    parser.add_argument("--rows", type=int, help="run only so many, as large programs are slow to emulate")
     parser.add_argument("--level", default="-O2")
     parser.add_argument("--only", nargs="+", default=[""], help="programs whose names start so")
     options = parser.parse_args()
     data = load_dataset(options.table, DataOptions(), 0)
     parts, known = (data.train, data.validation, data.test), len(data.train)
     x, y = np.concatenate([part.x for part in parts]), np.concatenate([part.y for part in parts])
+    held_out = x[known:][: options.rows]
     print(f"{'trees':>5} {'splits':>7} {'cpu':10} {'program':24} {'flash':>9} {'cycles':>9}  wrong")
     for trees in options.trees:
         forest = RandomForestClassifier(trees, max_depth=options.depth, random_state=0).fit(x[:known], y[:known])
-        splits, expected = sum(each.tree_.node_count // 2 for each in forest.estimators_), forest.predict(x[known:])
+        splits, expected = sum(each.tree_.node_count // 2 for each in forest.estimators_), forest.predict(held_out)
         for cpu in options.cpu:
             with tempfile.TemporaryDirectory() as name:
                 folder = Path(name)
@@ -95,8 +97,9 @@ def main():
                 for program, (write, *arguments) in programs.items():
                     if program.startswith(tuple(options.only)):
                         text = write(forest, x, *arguments)
-                        report, answers = measure(options.meter, text, folder, cpu, options.level, x[known:])
-                        figures = f"{report['flash']:9,} {report['cycles']:9,}  {np.sum(forest.classes_[answers] != expected)}"
+                        report, answers = measure(options.meter, text, folder, cpu, options.level, held_out)
+                        wrong = np.sum(forest.classes_[answers] != expected)
+                        figures = f"{report['flash']:9,} {report['cycles']:9,}  {wrong}"
                         print(f"{trees:5} {splits:7,} {cpu:10} {program:24} {figures} of {len(answers)}", flush=True)
 
 

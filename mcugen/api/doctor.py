@@ -19,6 +19,7 @@ PACKAGES = {
     "capstone": ("count Cortex-M cycles", "emulate"),
     "tflite": ("read .tflite models", "tflite"),
     "onnx": ("read .onnx models", "onnx"),
+    "scikit-learn": ("train forests and boosted trees", "trees"),
     "soundfile": ("read WAV and FLAC files", "sound"),
     "soxr": ("resample sound", "sound"),
     "matplotlib": ("draw reports", "report"),

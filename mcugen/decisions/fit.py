@@ -49,7 +49,10 @@ def fit_decisions(model: Model, evidence: Evidence | None, share: float, knows_s
     plain = _plain(graph, knows_silence)
     if not evidence or len(evidence.x) < LEAST_SAMPLES or graph.states:
         return [Decision(op=plain, tensors=(graph.scores,))]
-    names = [name for name in dict.fromkeys([input_tensor(model), inner_tensor(graph)]) if name and share]
+    # A forest is sure of what it was trained on, so only other samples show what is usual in its scores.
+    trusts_scores = evidence.held_out or not graph.scores_are_probabilities
+    probed = [input_tensor(model), inner_tensor(graph) if trusts_scores else None]
+    names = [name for name in dict.fromkeys(probed) if name and share]
     names = [name for name in names if graph.tensors[name].dtype != "int32"]
     with np.errstate(all="ignore"):
         found = interpreter.tensors(graph, interpreter.quantize_input(graph, evidence.x), {graph.scores, *names})
@@ -61,7 +64,7 @@ def fit_decisions(model: Model, evidence: Evidence | None, share: float, knows_s
     known, each = Known(plain.best(scores), evidence.held_out, model.class_count), share / (len(names) + 1)
     reading = model.reading
     margin = DRIFT if reading.window or reading.clock or reading.recording else 1
-    if share and plain.floor is None and scores.shape[1] > 1:
+    if share and trusts_scores and plain.floor is None and scores.shape[1] > 1:
         usual = float(np.median(tops := plain.top(scores)))
         floor = usual - margin * known.limit(usual - tops, each)
         plain = replace(plain, floor=math.floor(max(floor, -MOST_LEVEL - 1)))
@@ -72,7 +75,7 @@ def fit_decisions(model: Model, evidence: Evidence | None, share: float, knows_s
     def decision(count: int) -> Decision:
         op, tensors = replace(plain, probes=tuple(probes[:count])), (graph.scores, *names[:count])
         answers = op.forward([rows[name].T for name in tensors])[0]
-        if evidence.labels is not None:
+        if evidence.labels is not None and op.no_share is None:
             fair = np.flatnonzero(answers[: len(evidence.labels)] != UNKNOWN)
             op = _calibrated(op, scores[fair], answers[fair] == evidence.labels[fair])
         aim = share * bool(count or op.floor is not None)
@@ -84,7 +87,7 @@ def fit_decisions(model: Model, evidence: Evidence | None, share: float, knows_s
 
 
 def _plain(graph: Graph, knows_silence: bool) -> Decide:
-    """The model's own softmax."""
+    """The model's own softmax, or its own probabilities."""
     quant, is_lone = graph.quants.get(graph.scores), graph.size(graph.scores) == 1
     beta = math.prod(op.beta for op in graph.tail(graph.outputs[0].tensor) if isinstance(op, Softmax))
     zero = quant.zero_point if quant else 0
@@ -93,6 +96,7 @@ def _plain(graph: Graph, knows_silence: bool) -> Decide:
         step=None if quant else PLAIN_STEP,
         rival=zero if is_lone or knows_silence else None,
         floor=min(zero + 1, MOST_LEVEL) if knows_silence else None,
+        no_share=zero if graph.scores_are_probabilities and not is_lone else None,
     )
 
 

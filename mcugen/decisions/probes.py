@@ -57,7 +57,7 @@ def inner_tensor(graph: Graph) -> str | None:
 def input_tensor(model: Model) -> str | None:
     """Not for sound, whose loudness says nothing, and of which a stream keeps only a frame."""
     source, *others = model.graph.inputs
-    is_sound = source.quant == SAMPLES and not source.scaling
+    is_sound = source.quant == SAMPLES and not source.is_converted
     return None if others or is_sound or source.size // _channels(model) > MOST_STEPS else source.name
 
 
@@ -85,6 +85,8 @@ def fit_probe(model: Model, name: str, rows: Array, known: Known, share: float, 
         distances[held] = fitter.fitted(~held).distances(values[held], known.classes[held])
     limit = math.ceil(min(margin * known.limit(np.sqrt(distances), share), MOST_LEVEL) ** 2)
     bounds = _bounds(values, quant).astype(dtype) if is_input and not (summary or model.takes_bytes) else None
+    if bounds is not None and (ranking := graph.inputs[0].ranking):
+        bounds = _inner_ranks(values, np.diff(ranking.starts)).astype(dtype)
     return replace(probe, limit=limit, scaling=scaling, summary=summary, bounds=bounds)
 
 
@@ -117,6 +119,11 @@ def _bounds(values: Array, quant: Quant | None) -> Array:
     margin = np.ceil(SPAN_MARGIN * np.ptp(values, axis=0)) + 1
     lowest, highest = (np.mean(values == end, axis=0) <= AT_THE_END for end in (low, high))
     return np.clip([values.min(axis=0) - margin, values.max(axis=0) + margin], low + lowest, high - highest)
+
+
+def _inner_ranks(ranks: Array, highest: Array) -> Array:
+    """All but each column's first and last, which readings far outside the data have, unless known ones have too."""
+    return np.array([np.minimum(ranks.min(axis=0), 1), np.maximum(ranks.max(axis=0), highest - 1)])
 
 
 @dataclass(frozen=True, eq=False)

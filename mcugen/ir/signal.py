@@ -36,12 +36,13 @@ class Signal:
         window = model.reading.window or (1 if is_one_step else sizes[0])
         if source.size % (planes * window):
             raise UsageError(f"--stride: the model's {shape_text(source.shape)} input is no window of {window} steps")
-        is_sound = source.quant == Quant("int16", 1.0, 0) and not source.scaling
+        is_sound = source.quant == Quant("int16", 1.0, 0) and not source.is_converted
         signal = cls(planes, window, source.size // (planes * window), is_sound, model.reading.rate_hz)
-        for pairs in (source.scaling.mean, source.scaling.gain) if source.scaling else ():
+        by_place = [source.scaling.mean, source.scaling.gain] if source.scaling else []
+        for pairs in [np.arange(source.shape[-1])] if source.ranking else by_place:
             steps = signal.as_readings(pairs.reshape(-1)[None].repeat(source.size // pairs.size, 0))
             if (steps != steps[0]).any():
-                raise UsageError("--stride: this model scales a reading by its place in the window")
+                raise UsageError("--stride: this model scales or ranks a reading by its place in the window")
         return signal
 
     @property

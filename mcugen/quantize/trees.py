@@ -10,13 +10,14 @@ from mcugen.ir import interpreter
 from mcugen.ir.graph import Graph, Input, Node, Output, OutputScaling
 from mcugen.ir.model import Model
 from mcugen.ir.numerics import Array, Quant
-from mcugen.ir.ops import Reshape, Softmax
+from mcugen.ir.ops import Affine, Reshape, Softmax
 from mcugen.ir.ops.trees import LARGEST_SUM, LEAF_STEPS, LOG_BITS, SHARES, Trees
-from mcugen.ir.passes import simplify
-from mcugen.ir.ranking import Ranking
-from mcugen.ir.splits import Splits
+from mcugen.ir.passes import TIDY, run_passes
+from mcugen.ir.ranking import MISSING_KEY, Ranking, ordered
+from mcugen.ir.splits import Splits, rounded_down
 from mcugen.quantize.fixed_scales import BYTES
 from mcugen.quantize.layer_errors import LayerError
+from mcugen.quantize.observe import column_ranges
 from mcugen.quantize.ranges import Activations
 from mcugen.quantize.search import Quantized
 
@@ -24,7 +25,8 @@ EVEN_STEPS = 55_440  # the most in 16 bits that hold every fraction up to twelft
 FINE_STEPS = 11 * 720_720  # likewise in 23 bits, up to sixteenths
 GRIDS = [*range(1, 256), *(steps for steps in range(256, EVEN_STEPS + 1) if EVEN_STEPS % steps == 0)]
 ROUNDING = 2.5e-7  # the share of a leaf that float32 may have lost
-TRIAL_SAMPLES = 1000
+TRIAL_SAMPLES = 4000
+FAR = 0.5  # of a column's span
 RANKED = "inputs ranked among the thresholds"
 
 
@@ -32,35 +34,41 @@ def quantize_trees(model: Model, natural: Array | None, asked: Activations | Non
     """None unless trees, with any softmax, are all of the graph that is not integer yet."""
     if not any(isinstance(node.op, Trees) for node in model.graph.nodes):
         return None
-    graph = simplify(model.graph)
-    if len(graph.inputs) > 1 or len(graph.outputs) > 1 or graph.states:
+    graph = run_passes(model.graph, TIDY)
+    if len(graph.inputs) > 1 or len(graph.outputs) > 1 or graph.states or not (parts := _parts(graph)):
         return None
-    floats = [node for node in graph.nodes if not node.quant and not isinstance(node.op, Reshape)]
-    if not floats or graph.shapes[graph.output][-1] < graph.size(graph.output):
-        return None
-    node, *tail = floats
-    front, op = [each for each in graph.nodes if each.quant], node.op
-    softmax = len(tail) == 1 and _is_plain_softmax(graph, tail[0])
-    if not isinstance(op, Trees) or len(tail) > softmax or graph.by_name[graph.output].quant:
-        return None
-    reads = node.inputs[0] if front else graph.inputs[0].name
-    if front and (reads not in graph.quants or graph.nodes[: len(front)] != tuple(front)):
-        return None
-
+    front, node, op, softmax = parts
     op, reached = _tried(graph, node.inputs[0], op, natural)
-    source, splits = _integer_input(graph.inputs[0], op.splits, model.takes_bytes) if not front else (None, op.splits)
-    scaling = None
-    if model.task == "regression" and not softmax:
+    source, splits, scaling = graph.inputs[0], op.splits, None
+    is_regression = model.task == "regression" and not softmax
+    if not front:
+        source, splits = _integer_input(source, splits, model.takes_bytes, None if is_regression else natural)
+    if is_regression:
         integer, quant, scaling = _for_values(op, asked or "int16")
     else:
         integer, quant = _for_classes(op, reached, asked, softmax)
-    name, shape = floats[-1].name, graph.shapes[graph.output]
-    nodes = [*front, Node.of(name, replace(integer, splits=splits), [reads], quant)]
-    if shape != op.base.shape:
-        nodes.append(Node.of(f"{name}/shaped", Reshape(shape), [name], quant))
-    output = replace(graph.outputs[0], tensor=nodes[-1].name, scaling=scaling)
-    found = Graph((source or graph.inputs[0],), tuple(nodes), (output,))
-    return Quantized(found, (RANKED,) * bool(source and source.ranking), (LayerError(name, op.kind, 0.0, 0.0),))
+    trees = Node.of(node.name, replace(integer, splits=splits), node.inputs if front else [source.name], quant)
+    nodes = [*front, trees]
+    if (shape := graph.shapes[graph.output]) != op.base.shape:
+        nodes.append(Node.of(graph.output, Reshape(shape), [node.name], quant))
+    found = Graph((source,), tuple(nodes), (replace(graph.outputs[0], tensor=nodes[-1].name, scaling=scaling),))
+    return Quantized(found, (RANKED,) * bool(source.ranking), (LayerError(node.name, op.kind, 0.0, 0.0),))
+
+
+def _parts(graph: Graph) -> tuple[list[Node], Node, Trees, bool] | None:
+    """The integer nodes, the trees' node, their operator with any scaling after it, and whether a softmax ends it."""
+    front = [node for node in graph.nodes if node.quant]
+    floats = [node for node in graph.nodes[len(front) :] if not isinstance(node.op, Reshape)]
+    if graph.nodes[: len(front)] != tuple(front) or not floats or not isinstance(op := floats[0].op, Trees):
+        return None
+    node, *tail = floats
+    while tail and op.aggregate == "sum" and isinstance(affine := tail[0].op, Affine):
+        op, tail = op.scaled(*(np.resize(each, op.base.shape) for each in (affine.gain, affine.offset))), tail[1:]
+    softmax, is_row = (
+        len(tail) == 1 and _is_plain_softmax(graph, tail[0]),
+        graph.shapes[graph.output][-1] == len(op.base),
+    )
+    return (front, node, op, softmax) if is_row and len(tail) == softmax else None
 
 
 def _is_plain_softmax(graph: Graph, node: Node) -> bool:
@@ -79,23 +87,30 @@ def _tried(graph: Graph, reads: str, op: Trees, natural: Array | None) -> tuple[
     return replace(op, visits=sum(visits) / len(stored)), np.hstack(reached)
 
 
-def _integer_input(source: Input, splits: Splits, takes_bytes: bool) -> tuple[Input, Splits]:
-    """It stays in floats where a column has more thresholds than 16 bits can rank."""
+def _integer_input(source: Input, splits: Splits, takes_bytes: bool, known: Array | None) -> tuple[Input, Splits]:
+    """It stays in floats where a column has more thresholds than 16 bits can rank.
+
+    Two more cuts give values far outside the `known` rows ranks of their own, so that `decide` can tell them.
+    """
     if source.quant:
         return source, splits
     if takes_bytes:
         return replace(source, quant=BYTES), replace(splits, missing_low=np.zeros_like(splits.missing_low))
-    columns, thresholds = splits.features % source.shape[-1], splits.thresholds + np.float32(0)  # no -0
-    order = np.lexsort((thresholds, columns))
-    is_new = np.ones(len(order), bool)
-    is_new[1:] = (np.diff(columns[order]) > 0) | (thresholds[order][1:] > thresholds[order][:-1])
-    starts = np.searchsorted(columns[order][is_new], np.arange(source.shape[-1] + 1)).astype(np.int32)
-    ranks = np.empty_like(thresholds)
-    ranks[order] = np.cumsum(is_new) - 1 - starts[columns[order]]
+    columns, cuts = splits.features % source.shape[-1], splits.thresholds
+    if known is not None and source.size == source.shape[-1]:
+        low, high = column_ranges(known)
+        room = FAR * np.where(high > low, high - low, np.abs(high) + 1)
+        columns = np.concatenate([columns, *[np.arange(source.size)] * 2])
+        cuts = np.concatenate([cuts, rounded_down(low - room), rounded_down(high + room)])
+    pairs = (columns.astype(np.int64) << 32) + ordered(cuts) + MISSING_KEY
+    pairs, firsts, places = np.unique(pairs, return_index=True, return_inverse=True)
+    starts = np.searchsorted(pairs >> 32, np.arange(source.shape[-1] + 1)).astype(np.int32)
+    ranks = (places - starts[columns])[: len(splits.features)].astype(np.float32)
     for quant in (BYTES, Quant("int16", 1.0, 0)):
         if np.diff(starts).max() < quant.high:
-            ranking = Ranking(thresholds[order][is_new], starts)
-            return replace(source, quant=quant, ranking=ranking), replace(splits, thresholds=ranks)
+            return replace(source, quant=quant, ranking=Ranking(cuts[firsts], starts)), replace(
+                splits, thresholds=ranks
+            )
     return source, splits
 
 

@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 
 import mcugen
+from mcugen.api.inference import decide
 from mcugen.data import Dataset
 from mcugen.errors import McugenError, UsageError
 from mcugen.ir import interpreter
 from mcugen.ir.model import Samples
 from mcugen.quantize.precision import convert_model
+from mcugen.runners.code import Code
+from mcugen.store.export_folder import read_export
 from mcugen.store.model_file import read_model
 from mcugen.train.teacher import logits
-from tests.support import assert_exact
+from tests.support import assert_code_exact, assert_exact
 
 ensemble = pytest.importorskip("sklearn.ensemble")
 
@@ -91,3 +94,17 @@ def test_what_trees_cannot_heed_is_refused(tmp_path):
         mcugen.train_model("forest", table(), learning_rate=0.1)
     with pytest.raises(McugenError, match="trees must come last"):
         mcugen.train_model(design(tmp_path, '{type = "dense", units = 4}', '{type = "forest"}'), table())
+
+
+@pytest.mark.parametrize("precision", [None, "float32"])
+def test_a_forest_decides_with_its_own_probability_and_knows_far_readings(precision, tmp_path):
+    data = table()
+    model = mcugen.train_model(design(tmp_path, '{type = "forest", trees = 20}'), data)
+    mcugen.export_model(model, tmp_path / "export", target="cortex-m0", precision=precision)
+    exported, x = mcugen.load_model(tmp_path / "export"), data.test.x.copy()
+    indices, confidences = decide(exported, x)[1]
+    assert np.mean(indices >= 0) > 0.9
+    assert np.array_equal(confidences[indices >= 0], np.rint(100 * run(model.graph, x)[0].max(axis=1))[indices >= 0])
+    x[:, 4] = 40
+    assert np.all(decide(exported, x)[1][0] < 0)
+    assert_code_exact(Code.of(read_export(tmp_path / "export")), ["emulator"], trace=False)

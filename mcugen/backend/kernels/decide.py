@@ -39,7 +39,7 @@ class Probing(Parameters):
 
 @dataclass(frozen=True)
 class Deciding(Parameters):
-    odds: Routine
+    odds: Routine | None  # None for probabilities
     probings: tuple[Probing, ...]
 
 
@@ -69,7 +69,7 @@ def offer_decision(job: Job) -> Iterator[Step]:
         code += PROBE_BYTES + SUMMARY_BYTES * bool(probe.summary) + BOUNDS_BYTES * bool(bounds)
     floats = sum(not view.quant for view in job.stage.inputs)
     used = (SQUARED_DEVIATION, op.probes), (OCTAVES, any(each.summary for each in op.probes)), (WHOLE_STEPS, floats)
-    parameters = Deciding(Routine("class_odds", Odds(*op.rate), 60), tuple(probings))
+    parameters = Deciding(Routine("class_odds", Odds(*op.rate), 60) if op.no_share is None else None, tuple(probings))
     helpers = tuple(routine for routine, is_used in used if is_used)
     yield Step(job, "decide", "decide", parameters, Cost(work), code + FLOAT_BYTES * floats, 112, helpers)
 

@@ -35,14 +35,15 @@ class Decide(Op):
     rival: int | None = None  # the level of one more score: class 0's beside a lone score, and otherwise no class's
     floor: int | None = None  # the least top score of a known input
     probes: tuple[Probe, ...] = ()
+    no_share: int | None = None  # where the scores are probabilities: the level of 0. `sharpness` is then one level's
 
     def shape(self, *inputs: Shape) -> Shape:
         count = math.prod(inputs[0])
-        bounded = all(abs(level or 0) <= MOST_LEVEL + 1 for level in (self.rival, self.floor))
+        bounded = all(abs(level or 0) <= MOST_LEVEL + 1 for level in (self.rival, self.floor, self.no_share))
         bounded &= self.step is None or 1e-30 <= self.step <= 1e30
         if not (bounded and 0 < self.sharpness < math.inf and count <= MOST_CLASSES):
             raise McugenError("its scores or their bounds are out of range")
-        if len(inputs) != 1 + len(self.probes) or (count == 1 and self.rival is None):
+        if len(inputs) != 1 + len(self.probes) or (count == 1 and (self.rival is None or self.no_share is not None)):
             raise McugenError("it needs a tensor for each probe, and a rival for a lone score")
         for probe, shape in zip(self.probes, inputs[1:], strict=True):
             probe.check(math.prod(shape), max(count, 2))
@@ -71,8 +72,11 @@ class Decide(Op):
 
     @property
     def rate(self) -> tuple[int, int]:
-        """A multiplier under 2^15 and a right shift, from levels to octaves with OCTAVE_BITS fraction bits."""
-        factor = self.sharpness / math.log(2) * (1 << OCTAVE_BITS)
+        """A multiplier under 2^15 and a right shift, from levels to octaves with OCTAVE_BITS fraction bits.
+
+        For probabilities, it is from levels to percent.
+        """
+        factor = self.sharpness * ((1 << OCTAVE_BITS) / math.log(2) if self.no_share is None else 100)
         shift = int(np.clip(15 - math.frexp(factor)[1], 0, 30))
         return min(round(factor * 2**shift), MOST_LEVEL), shift
 
@@ -99,6 +103,9 @@ class Decide(Op):
     def confidence(self, scores: Array) -> Array:
         """The best class's share of the softmax, in percent."""
         multiplier, shift = self.rate
+        if self.no_share is not None:
+            share = np.maximum(self.top(scores) - self.no_share, 0)
+            return np.asarray(np.minimum((share * multiplier + (1 << shift >> 1)) >> shift, 100))
         octaves, part = np.divmod(self.gaps(scores) * multiplier >> shift, 1 << OCTAVE_BITS)
         odds = ((1 << ONE_BITS) - (part * (SLOPE - BEND * part) >> OCTAVE_BITS)) >> np.minimum(octaves, ONE_BITS + 1)
         total = odds.sum(axis=1)

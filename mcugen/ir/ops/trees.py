@@ -172,6 +172,11 @@ class Trees(Op):
             raise McugenError("trees for different results share a leaf")
         return spread
 
+    def scaled(self, gain: Array, offset: Array) -> Self:
+        """Of a sum: with each result times its gain, plus its offset."""
+        leaves, base = self.leaves * self._for_leaves(gain), self.base * gain + offset
+        return replace(self, leaves=leaves.astype(np.float32), base=base.astype(np.float32), probabilities=False)
+
     def centered(self) -> Self:
         """In float64, with what all of a result's leaves have in common moved into the base."""
         counts = np.bincount(self._columns.ravel(), minlength=len(self.base))
