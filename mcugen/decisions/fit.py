@@ -70,7 +70,7 @@ def fit_decisions(model: Model, evidence: Evidence | None, share: float, knows_s
         plain = replace(plain, floor=math.floor(max(floor, -MOST_LEVEL - 1)))
     probes = [fit_probe(model, name, rows[name], known, each, margin) for name in names]
 
-    labelled = 0 if evidence.labels is None else len(evidence.labels)
+    labelled = 0 if evidence.labels is None or plain.no_share is not None else len(evidence.labels)
 
     def decision(count: int) -> Decision:
         op, tensors = replace(plain, probes=tuple(probes[:count])), (graph.scores, *names[:count])

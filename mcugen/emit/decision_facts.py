@@ -29,6 +29,8 @@ def _unknown(model: Model, decision: Decision) -> str:
 
 
 def _confidence(decision: Decision) -> str:
+    if decision.op.no_share is not None:
+        return "the confidence is the model's own probability of the class, in percent"
     if decision.labelled:
         return f"the confidence is the chance in percent that the class is right, as {decision.labelled:,} samples show"
     return "the confidence is the model's own softmax, which no labelled data has calibrated"

@@ -213,6 +213,8 @@ def test_every_kernel_in_the_table_has_a_test():
         "avr",
         "sliding",
         "conversion",
+        "trees",
+        "trees as code",
     }
     assert set(TABLE) <= set(CASES) | elsewhere | {kernel.name for kernel in kernels.helium.KERNELS}
 

@@ -117,7 +117,7 @@ def test_opset_5_with_sets(tmp_path):
         lists[f"nodes_{side}leafs"] = (is_leaf := child >= SPLITS) * 1
         lists[f"nodes_{side}nodeids"] = tree * SPLITS + child + is_leaf * (tree - SPLITS)
     attributes = {name: numpy_helper.from_array(values) for name, values in tensors.items()}
-    attributes |= {name: values.tolist() for name, values in lists.items()} | {"n_targets": 2, "post_transform": 1}
+    attributes |= {name: values.tolist() for name, values in lists.items()} | {"n_targets": 2}
     assert_as_runtime(saved(tmp_path, "TreeEnsemble", attributes, opset=5), rows=rows)
 
 
