@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from mcugen import limits
 from mcugen.errors import UsageError
 from mcugen.ir.graph import Graph
