@@ -83,6 +83,11 @@ class Epilogue(Parameters):
         return np.dtype(self.dtype).itemsize == 1 and self.has_tile_rescale
 
     @property
+    def fits_compiled_tile(self) -> bool:
+        """One in C also stores 16 bits."""
+        return self.fits_tile or (self.dtype == "int16" and self.has_tile_rescale and not self.table)
+
+    @property
     def has_tile_rescale(self) -> bool:
         if not self.rescaler:
             return False

@@ -73,3 +73,10 @@ def test_only_a_rescale_that_rounds_once_lets_weights_be_raised(monkeypatch, rou
     prefer(monkeypatch, "chains", lambda steps: [step for step in steps if "-bit" in step.kernel] or steps)
     graph = Builder((8, 8, 4)).conv(8, weights="4-bit", rounding=rounding).graph()
     assert ("4-bit" in generate(graph, "cortex-m4").plan.layers[0].kernel) == is_packed
+
+
+@pytest.mark.parametrize(("cpu", "place"), [("cortex-m0", "emulator"), ("portable", "rv32imc")])
+@pytest.mark.parametrize(("name", "build"), [("triples", pools), ("depthwise", narrow_maps)])
+def test_tiles_in_c_take_16_bits(monkeypatch, cpu, place, name, build):
+    by_lot(monkeypatch, name, 0)
+    assert name in kernels_of(assert_exact(build(), cpu, on=["host", place], flags=WARNINGS, trace=False))

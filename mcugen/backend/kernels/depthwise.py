@@ -49,9 +49,11 @@ class Depthwise(Parameters):
 def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
     window = filters.window
-    if not (filters.depth == filters.pool.area == 1 and filters.on_bytes and window.area <= MOST_TAPS):
+    if not (filters.depth == filters.pool.area == 1 and filters.rescale and window.area <= MOST_TAPS):
         return
-    if not (epilogue := filters.epilogue(job)).fits_tile or max(window.padding[2:]) >= window.span[1]:
+    if not filters.on_bytes and (job.target.isa == "thumb2" or filters.source.storage.itemsize > 2):
+        return
+    if not (epilogue := filters.epilogue(job)).fits_compiled_tile or max(window.padding[2:]) >= window.span[1]:
         return
     for width in sorted({min(width, filters.result.width) for width in WIDTHS.get(job.target.isa, OTHER_WIDTHS)}):
         if (width * window.stride[1] + window.span[1]) * filters.count <= LARGEST_OFFSET:
@@ -70,7 +72,7 @@ def _steps(job: Job, filters: Filters, epilogue: Epilogue, width: int) -> Iterat
             yield _step(job, epilogue, Form(filters, isa, width, counts[-1]))
         return
     suits = filters.group_size < 256 and filters.largest_sum < THUMB1_SUM_LIMIT and window.size[1] <= THUMB1_COLUMNS
-    step = _step(job, epilogue, Form(filters, isa, width)) if isa == "thumb1" and suits else None
+    step = _step(job, epilogue, Form(filters, isa, width)) if isa == "thumb1" and filters.on_bytes and suits else None
     if step and step.cost.loop_bytes <= THUMB1_LOOP_BYTES:
         yield step
     elif isa != "thumb1" or width <= MOST_THUMB1_C_WIDTH:

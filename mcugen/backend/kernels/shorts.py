@@ -73,7 +73,7 @@ def offer(job: Job) -> Iterator[Step]:
         return
     wide = not filters.sums_fit(32, *source.centered_range)
     epilogue = replace(filters.epilogue(job), line=None)
-    in_tile = epilogue.dtype == "int16" and epilogue.has_tile_rescale and not (epilogue.table or epilogue.zero)
+    in_tile = epilogue.dtype == "int16" and epilogue.fits_compiled_tile and not epilogue.zero
     if (wide and not job.target.has("dsp")) or (filters.groups > 1 and not in_tile):
         return
     records = epilogue.records(filters.bias) if in_tile else None

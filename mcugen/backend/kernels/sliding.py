@@ -51,6 +51,7 @@ INTEGERS = {
     "thumb1": [Machine(6, 24, 4, 4, 12, 55, product_bytes=7, result_bytes=110)],
     "thumb2": [replace(THUMB2, product=2, result=24)],
     "dsp": [THUMB2, replace(THUMB2, channels=2)],
+    "c": [Machine(8, 16, 2, 1, 3, 16, product_bytes=7, result_bytes=110)],
     "riscv": [Machine(14, 24, 2, 1, 3, 16, product_bytes=6, result_bytes=56)],
 }
 

@@ -17,7 +17,6 @@ from mcugen.targets.cost import Work
 
 LARGEST_SUM = 1 << 29  # with its bias
 UNROLLS, MOST_UNROLLED = (4, 8, 16), 24  # inputs; more would outgrow a Thumb-1 branch
-ROOMY = 20  # registers
 STRIPS_IN_A_ROW = (1, 2, 3, 6, 9, 12, 18, 24)
 MOST_BAND_BYTES, MOST_POOL_ROWS, MOST_PIECES = 8192, 8, 8
 
@@ -36,6 +35,7 @@ class PackTriples(Parameters):
     row_size: int | None  # of the map, if the band may pass its borders
     zero: int
     middle: int  # taken off each input, so that the sums fit
+    words: int  # for each triple
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class Band:
 
     filters: Filters
     strip: int
+
+    @property
+    def words(self) -> int:
+        """For each triple. Values of 16 bits are too wide to share any."""
+        return 2 if self.filters.on_bytes else LANES
 
     @property
     def in_a_row(self) -> int:
@@ -78,22 +83,25 @@ class Triples(Parameters):
 
 def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
-    if not (filters.rescale and filters.on_bytes and filters.groups == 1 and filters.pixels > 1):
+    if not (filters.rescale and filters.groups == 1 and filters.pixels > 1):
+        return
+    if not filters.on_bytes and (job.target.isa == "thumb2" or filters.source.storage.itemsize > 2):
         return
     in_reach = filters.rows_are_runs or filters.window.size[0] == 1
     in_reach &= filters.pool.size[0] <= MOST_POOL_ROWS
-    if not (in_reach and filters.largest_sum < LARGEST_SUM and (pieces := _pieces(filters))):
+    if not (in_reach and (pieces := _pieces(filters))):
         return
-    if not (epilogue := filters.epilogue(job)).fits_tile:
+    if not (epilogue := filters.epilogue(job)).fits_compiled_tile:
         return
     middle = 128 * (filters.source.dtype == "uint8" and not sums_fit(filters.weight, pieces, 0, 255))
+    middle = middle if filters.on_bytes else filters.source.zero
     records = epilogue.records(filters.bias_for(filters.source.zero - middle))
     width = filters.result.width
     streams: dict[int, Storage] = {}  # by the length of a run
     overlaps = filters.reach.size[1] > filters.reach.stride[1]
     strips = {1, min(2, width), *(-(-width // count) for count in STRIPS_IN_A_ROW)} if overlaps else {1}
     for band in (Band(filters, strip) for strip in sorted(strips)):
-        if 8 * band.rows * band.row_size > MOST_BAND_BYTES:
+        if 4 * band.words * band.rows * band.row_size > MOST_BAND_BYTES:
             return
         tiles = {tile.unrolled: tile for unroll in UNROLLS if (tile := _tile(job, band, epilogue, pieces, unroll))}
         granules = {band.count(rows): rows for rows in (min(LANES, filters.result.rows), 1)}
@@ -105,6 +113,8 @@ def offer(job: Job) -> Iterator[Step]:
 
 def _pieces(filters: Filters) -> int | None:
     """The fewest equal pieces of a window whose sums fit. They are whole runs, or parts of the only one."""
+    if filters.largest_sum >= LARGEST_SUM or not filters.on_bytes:
+        return None if filters.on_bytes or filters.is_wide else 1
     most = MOST_PIECES if filters.pool.area == 1 else 1
     whole = filters.runs if filters.runs > 1 else filters.length
     counts = (count for count in range(1, most + 1) if whole % count == 0)
@@ -119,14 +129,16 @@ def _tile(job: Job, band: Band, epilogue: Epilogue, pieces: int, unroll: int) ->
     steps = window.stride[0] * band.row_size * (pool.size[0] > 1), window.stride[1] * filters.depth * (pool.area > 1)
     places, steps = (pool.size, steps) if pieces == 1 else ((1, pieces), (0, runs * pitch or run))
     shape = runs, run, pitch, unroll, places, steps, pieces > 1, filters.count, epilogue.in_tile
-    tile = TriplesTile(*shape) if job.target.assembly_guard else CompiledTile(*shape, job.target.registers >= ROOMY)
+    in_assembly = job.target.assembly_guard and filters.on_bytes
+    tile = TriplesTile(*shape) if in_assembly else CompiledTile(*shape, job.target.registers, band.words)
     return tile if tile.unrolled <= MOST_UNROLLED else None
 
 
 def _packing(band: Band, middle: int) -> PackTriples:
     source, padded = band.filters.source, any(band.filters.window.padding)
     unroll = next(each for each in (4, 3, 2, 1) if (source.channels if padded else band.row_size) % each == 0)
-    return PackTriples(source.dtype, band.row_size, unroll, source.row_size if padded else None, source.zero, middle)
+    row_size = source.row_size if padded else None
+    return PackTriples(source.dtype, band.row_size, unroll, row_size, source.zero, middle, band.words)
 
 
 def _step(
@@ -158,7 +170,7 @@ def _step(
         + 24 * (filters.result.rows > 1)
         + 48 * padded
         + (52 * (tile.places > 1) if target.isa == "thumb2" else 64),
-        scratch=(Storage("band", "int32", 2 * band.rows * band.row_size),),
+        scratch=(Storage("band", "int32", band.words * band.rows * band.row_size),),
         reach=filters.reach,
         granule=granule,
         pixels=LANES * band.strip,

@@ -86,14 +86,19 @@ class TriplesTile(Parameters):
 class CompiledTile(TriplesTile):
     """For a CPU without assembly. A word holds four weights of one filter, so that filters can also run one by one."""
 
-    has_registers: bool = False  # for the sums of all four filters
+    registers: int
+    words: int  # for each triple; with 3, each lane has a product of its own
 
-    narrow_unroll = 16
+    @property
+    def narrow_unroll(self) -> int:
+        """The inputs that a short offset reaches."""
+        return 32 // self.words // TILE * TILE
 
     @property
     def at_once(self) -> int:
-        """Filters."""
-        return self.stored if self.has_registers or self.stored < TILE else 2
+        """Filters, whose sums and weights must leave registers for the values and two pointers."""
+        fitting = range(1, max((self.registers - self.words - 2) // (self.words + 1), 1) + 1)
+        return max(count for count in fitting if self.stored % count == 0)
 
     @property
     def run_words(self) -> int:
@@ -102,10 +107,16 @@ class CompiledTile(TriplesTile):
     @property
     def code_bytes(self) -> int:
         results = LANES * self.at_once * (30 if self.epilogue.is_line else 50)
-        return 90 + 130 * (self.places > 1) + (8 + 12 * self.at_once) * self.unrolled + results
+        return (
+            90
+            + 130 * (self.places > 1)
+            + (self.words * (4 + 4 * self.at_once) + 4 * self.at_once) * self.unrolled
+            + results
+        )
 
     def work(self, target: Target) -> Work:
-        passes, each = self.stored // self.at_once, Work(load=2 + self.at_once, mac=2 * self.at_once)
+        passes, each = self.stored // self.at_once, Work(load=self.words + self.at_once)
+        each += self.words * self.at_once * (Work(alu=2) if self.at_once == 1 else Work(mac=1))
         loops = self.runs * (self.iterations + (self.runs > 1)) + 2 * (self.places > 1)
         place = Work(alu=4 + 2 * self.at_once) + self.runs * self.run * each + loops * Work(alu=3, branch=1)
         sums = LANES * self.stored * (Work(alu=2.3) + Work(alu=2, spill=0.5) * (self.places > 1))
