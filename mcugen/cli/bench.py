@@ -16,11 +16,12 @@ def _row(name: str, kernel: str, cost: LayerCost | Benchmark) -> tuple[object, .
     return name, kernel, cost.macs, cost.cycles, cost.worst_cycles, per_mac, cost.flash, cost.ram
 
 
-def _time(result: Benchmark) -> str | None:
+def _time(result: Benchmark, unit: str) -> str | None:
     if result.milliseconds is None:
         return None
     about = "about " if result.estimated else ""
-    return f"{about}{result.milliseconds:,.3f} ms at {result.mhz:g} MHz (worst {result.worst_milliseconds:,.3f} ms)"
+    time = f"{about}{result.milliseconds:,.3f} ms at {result.mhz:g} MHz (worst {result.worst_milliseconds:,.3f} ms)"
+    return time + ", if each instruction took one cycle" * (unit == "instructions")
 
 
 def _chips(result: Benchmark) -> dict[str, str]:
@@ -51,7 +52,7 @@ def print_benchmark(result: Benchmark) -> None:
         {
             "built for": f"{result.cpu} at {result.level}" if result.samples else None,
             unit: f"{mean}: {result.method}" if result.samples else result.method,
-            "time": _time(result),
+            "time": _time(result, unit),
             **_chips(result),
             "flash": f"{result.flash:,} B, with every public function",
             "RAM": f"{result.ram:,} B with {result.stack:,} B of stack, without the caller's input and output",
