@@ -49,7 +49,7 @@ def window(choose, net, dilates=True):
 def add_layer(choose, net):
     rows, width, channels = net.shape()
     numbers = {
-        "weights": choose.choice(["random", "extreme", "lowest"]),
+        "weights": choose.choice(["random", "random", "extreme", "lowest", "4-bit", "2-bit"]),
         "rescale": choose.choice(["lively", "lively", "short", "extreme"]),
         "rounding": choose.choice(ROUNDINGS),
         "relu": choose.random() < 0.5,
@@ -133,6 +133,14 @@ def test_a_depthwise_column_takes_several_vectors_of_channels(channels):
     code = generate(net.depthwise((5, 1), relu=True).graph(), CPU, flash_limit=50_000)
     assert_code_exact(code, ["host", CPU], inputs=probe_inputs(code.model, 4), trace=False)
     assert not any(layer.kernel.endswith(" 4x1") or "helium" not in layer.kernel for layer in code.plan.layers)
+
+
+def test_low_bit_weights_stay_packed():
+    net = Builder((5, 6, 19), seed=5).conv(10, weights="4-bit", relu=True).conv(15, weights="2-bit", padding="same")
+    code = generate(net.dense(23, weights="4-bit").graph(), CPU)
+    assert_code_exact(code, ["host", CPU], inputs=probe_inputs(code.model, 4), trace=False)
+    assert [layer.kernel.split()[-1] for layer in code.plan.layers] == ["4-bit", "2-bit", "4-bit"]
+    assert all(layer.kernel.startswith("helium") for layer in code.plan.layers)
 
 
 def one_of_each():

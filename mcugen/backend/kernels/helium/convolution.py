@@ -57,7 +57,7 @@ def offer(job: Job) -> Iterator[Step]:
         for step in _steps(job, filters, finish, None):
             yield step if in_place and not _is_flattened(filters) else replace(step, reach=None)
     if not in_place or (filters.source.dtype == "uint8" and width > 1):
-        for chunk in {min(chunk, width) for chunk in (width, *CHUNKS)}:
+        for chunk in sorted({min(chunk, width) for chunk in (width, *CHUNKS)}):
             yield from _steps(job, filters, finish, _strip(filters, chunk))
 
 
@@ -83,6 +83,7 @@ def _steps(job: Job, filters: Filters, finish: Finish, strip: Strip | None) -> I
         filters=0,
         count=filters.group_size,
         length=filters.length,
+        bits=8,
         unroll=UNROLLS[-1],
         widths=(2,) * several + (1,) * (width % 2 and not pairs),
         pitch=pitch * pool.stride[1] * several,
@@ -93,11 +94,14 @@ def _steps(job: Job, filters: Filters, finish: Finish, strip: Strip | None) -> I
         shared=not (finish.epilogue.shifts_both_ways or np.ptp(finish.factors, axis=0).any()),
         epilogue=finish.epilogue,
     )
-    sizes = range(min(SUMS if several else 2 * SUMS, filters.group_size), 0, -1)
-    tile = min((replace(tile, filters=size) for size in sizes), key=lambda each: job.target.cycles(each.work(width)))
-    weights = job.constant("weights", weight_stream(filters, finish, tile, by_columns=bool(strip)))
-    for each in {_with_unroll(tile, unroll) for unroll in UNROLLS}:
-        yield _step(job, filters, finish, each, weights, strip)
+    most = min(SUMS if several else 2 * SUMS, filters.group_size)
+    for bits in sorted({filters.bits, 8}):
+        sizes = (size for size in range(most, 0, -1) if size == most or size * bits % 8 == 0)
+        tiles = (replace(tile, filters=size, bits=bits) for size in sizes)
+        best = min(tiles, key=lambda each: job.target.cycles(each.work(width)))
+        weights = job.constant("weights", weight_stream(filters, finish, best, by_columns=bool(strip)))
+        for each in dict.fromkeys(_with_unroll(best, unroll) for unroll in UNROLLS):
+            yield _step(job, filters, finish, each, weights, strip)
 
 
 def _with_unroll(tile: Dots, unroll: int) -> Dots:
@@ -120,7 +124,7 @@ def _step(job: Job, filters: Filters, finish: Finish, tile: Dots, weights: Stora
     return Step(
         job,
         "helium_convolution",
-        f"helium {tile.filters}x{tile.widths[0]}" + ", strips" * bool(strip),
+        f"helium {tile.filters}x{tile.widths[0]}" + ", strips" * bool(strip) + f", {tile.bits}-bit" * (tile.bits < 8),
         Convolution(filters, routine, weights, finish.table, fill, look_up, strip),
         filters.cost(result.rows * per_row, routine.code_bytes, np.asarray(weights.values), passes),
         code_bytes=60 + (140 + 80 * padded_map) * bool(strip) + 60 * tile.pools + 20 * bool(finish.table),

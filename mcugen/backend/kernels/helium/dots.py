@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.backend.kernels.filters import Filters, overlapped, padded
+from mcugen.backend.kernels.filters import Filters, overlapped, packed, padded
 from mcugen.backend.kernels.helium import lanes
 from mcugen.backend.kernels.helium.lanes import BYTES, INSTRUCTION_BYTES, SUMS, Finish, LaneEpilogue, vectors_in
 from mcugen.backend.step import Parameters, Routine
@@ -23,6 +23,7 @@ class Dots(Parameters):
     filters: int  # in a tile
     count: int  # in the group
     length: int  # bytes of a patch
+    bits: int  # of a weight. Neighbouring filters share a byte, which is loaded for each and shifted
     unroll: int
     widths: tuple[int, ...]  # patches at a time: pairs, then any last one alone
     pitch: int  # bytes from one pixel's patch to the next
@@ -44,9 +45,14 @@ class Dots(Parameters):
         return turns if (turns := (self.whole - 1) // self.unroll) > 1 else 0
 
     @property
+    def packs(self) -> int:
+        """Of the filters that share their bytes."""
+        return vectors_in(self.filters, 8 // self.bits)
+
+    @property
     def weight_words(self) -> int:
         """Of a tile. Its records follow them."""
-        return self.filters * vectors_in(self.length, 4)
+        return self.packs * vectors_in(self.length, 4)
 
     @property
     def record_words(self) -> int:
@@ -58,7 +64,8 @@ class Dots(Parameters):
         return self.weight_words + vectors_in(self.filters, SUMS) * self.record_words
 
     def _vector(self, width: int) -> Work:
-        return Work(vector=width * (1 + (self.dtype == "uint8")) + self.filters * (1 + width))
+        shifts = (2 * self.filters - self.filters * self.bits // 8) * (self.bits < 8)
+        return Work(vector=width * (1 + (self.dtype == "uint8")) + self.filters * (1 + width) + shifts)
 
     def _ends(self, width: int) -> Work:
         results = 1 if self.rival else width
@@ -93,8 +100,10 @@ def weight_stream(filters: Filters, finish: Finish, tile: Dots, by_columns: bool
         return overlapped(values, tile.filters, filters.groups).reshape(-1, tile.filters, values.shape[1])
 
     weight = filters.weight.swapaxes(1, 2) if by_columns else filters.weight
-    words, whole = tiles(lanes.in_words(padded(weight.reshape(filters.count, -1), 4, axis=1))), 4 * tile.whole
-    vectors = words[..., :whole].reshape(len(words), tile.filters, tile.whole, 4).swapaxes(1, 2)
+    fields = padded(tiles(padded(weight.reshape(filters.count, -1), 4, axis=1)), 8 // tile.bits, axis=1)
+    fields = fields.reshape(len(fields), tile.packs, 8 // tile.bits, -1).swapaxes(2, 3).astype(np.uint8)
+    words, whole = lanes.in_words(packed(fields & (1 << tile.bits) - 1, tile.bits, np.uint8)), 4 * tile.whole
+    vectors = words[..., :whole].reshape(len(words), tile.packs, tile.whole, 4).swapaxes(1, 2)
     columns = [filters.bias_for(signed_zero(filters)), *([] if tile.shared else finish.factors.T)]
     records = padded(tiles(np.stack(columns, axis=1)), SUMS, axis=1).reshape(len(words), -1, SUMS, len(columns))
     stream = np.hstack([part.reshape(len(words), -1) for part in (vectors, words[..., whole:], records.swapaxes(2, 3))])
