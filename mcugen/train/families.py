@@ -29,8 +29,8 @@ class Candidate:
 
     @property
     def name(self) -> str:
-        parts = f"{self.family} {self.size}".strip(), self.bits and f"{self.bits}-bit", self.teacher and "distilled"
-        return ", ".join(filter(None, parts))
+        traits = f", {self.bits}-bit" * bool(self.bits) + ", distilled" * bool(self.teacher)
+        return f"{self.family} {self.size}".strip() + traits
 
     @property
     def teacher(self) -> Any:

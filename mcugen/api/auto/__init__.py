@@ -82,7 +82,7 @@ def _limits(
     if not all(each is None or 0 < each < math.inf for each in (flash, ram, milliseconds, mhz)):
         raise UsageError("limits and --mhz must be above 0")
     chosen = None if board is None else resolve_board(board)
-    mhz = mhz or (chosen and chosen.clock_hz / 1e6)
+    mhz = mhz or (chosen.clock_hz / 1e6 if chosen else None)
     if milliseconds and not (mhz and (chosen or target)):
         raise UsageError("--ms-limit needs --board, or --target and --mhz")
     return Limits(chosen, target and find_cpu(target).name, flash, ram, milliseconds, mhz)
