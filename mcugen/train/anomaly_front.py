@@ -18,6 +18,7 @@ from mcugen.train.recipe import Recipe
 from mcugen.train.scaling import learn_scaler
 
 LEVELS, WIDE_ROW_LEVELS = 512, 1024  # for a standard deviation; and for all of a wide row's together
+SQUASHED_SPREADS, SQUASHED = 6, Quant("int16", 2.0**-13, 0)  # mean distances from the median that count as 1
 SHORTEST_SPECTRUM, MEL_BANDS = 16, 24
 
 
@@ -32,6 +33,16 @@ def front_of(pool: Pool) -> Graph:
     quant = _standard(math.prod(shape), 2 * float(reach))
     scaling = InputScaling(scaler.center.astype(np.float32), (1 / scaler.spread).astype(np.float32))
     return Graph.chain(shape, [Node.of("row", ops.Reshape((math.prod(shape),)), [INPUT], quant)], quant, scaling)
+
+
+def squashed_front(pool: Pool) -> Graph:
+    """For rows that drift: a column counts for only so much, however far it has wandered from its median."""
+    median, shape = np.median(pool.x, axis=0), pool.x.shape[1:]
+    spread = np.abs(pool.x - median).mean(axis=0)
+    spread = SQUASHED_SPREADS * np.where(spread > 0, spread, np.maximum(np.abs(median), 1))
+    scaling = InputScaling(median.astype(np.float32), (1 / spread).astype(np.float32))
+    graph = Graph.chain(shape, [Node.of("row", ops.Activation("tanh"), [INPUT])])
+    return convert(graph, dict.fromkeys(graph.tensors, SQUASHED), {INPUT: scaling}, {}, {})
 
 
 def _standard(width: int, reach: float = 0) -> Quant:
