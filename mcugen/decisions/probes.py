@@ -76,7 +76,8 @@ def fit_probe(model: Model, name: str, rows: Array, known: Known, share: float, 
         steps, most = rows.shape[1] // channels, max(-quant.low, quant.high) if quant else MOST_LEVEL
         summary = Summary(channels, model.channels_first, max((steps * most).bit_length() - 15, 0))
         finest = np.tile([finest[0] * steps / 2**summary.shift, *[FINEST_OCTAVES] * (SUMMARY - 1)], channels)
-    scaling = None if quant else _scaling(summary.by_channel(rows) if summary else rows[..., None], apart=is_input)
+    by_channel = summary.by_channel(rows) if summary else rows[..., None]
+    scaling = None if quant else _scaling(by_channel, apart=is_input)
     values = measured(rows, scaling, summary)
     dtype = quant.dtype if quant and not summary else "int16"
     fitter = _Fitter(values, known, np.maximum(finest, 1), _read_channels(graph, name), dtype, by_class=is_input)
@@ -84,9 +85,12 @@ def fit_probe(model: Model, name: str, rows: Array, known: Known, share: float, 
     for held in _folds(known):
         distances[held] = fitter.fitted(~held).distances(values[held], known.classes[held])
     limit = math.ceil(min(margin * known.limit(np.sqrt(distances), share), MOST_LEVEL) ** 2)
-    bounds = _bounds(values, quant).astype(dtype) if is_input and not (summary or model.takes_bytes) else None
-    if bounds is not None and (ranking := graph.inputs[0].ranking):
-        bounds = _inner_ranks(values, np.diff(ranking.starts)).astype(dtype)
+    bounds = None
+    if is_input and not model.takes_bytes:
+        readings = measured(by_channel.swapaxes(1, 2).reshape(-1, by_channel.shape[1]), scaling, None)
+        ranking = None if summary else graph.inputs[0].ranking
+        bounds = _inner_ranks(readings, np.diff(ranking.starts)) if ranking else _bounds(readings, quant)
+        bounds = (bounds.astype(np.int64) * by_channel.shape[2] >> (summary.shift if summary else 0)).astype(dtype)
     return replace(probe, limit=limit, scaling=scaling, summary=summary, bounds=bounds)
 
 

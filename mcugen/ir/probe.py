@@ -67,15 +67,16 @@ class Probe:
     limit: int  # the greatest distance of a known input
     scaling: Array | None = None  # two rows, for a float tensor: a channel's level is (value - first) * second
     summary: Summary | None = None  # measure this in place of the values
-    bounds: Array | None = None  # two rows: the least and the most that each value of a known input has
+    bounds: Array | None = None  # two rows: the least and the most of each value, or each mean, of a known input
 
     def check(self, size: int, classes: int) -> None:
         summary = self.summary or Summary(size, False, 0)
         count = summary.channels * (SUMMARY if self.summary else 1)
-        tables = [(self.centers, (1, classes), "iu"), (self.gains, (1, classes), "u")]
+        tables = [(self.centers, (1, classes), count, "iu"), (self.gains, (1, classes), count, "u")]
+        tables += [] if self.bounds is None else [(self.bounds, (2,), summary.channels, "iu")]
         fits = all(
-            table.shape in [(each, count) for each in rows] and table.dtype.kind in kinds and table.itemsize <= 2
-            for table, rows, kinds in tables + ([] if self.bounds is None else [(self.bounds, (2,), "iu")])
+            table.shape in [(each, width) for each in rows] and table.dtype.kind in kinds and table.itemsize <= 2
+            for table, rows, width, kinds in tables
         )
         fits &= self.scaling is None or (self.scaling.shape, self.scaling.dtype) == ((2, summary.channels), np.float32)
         fits &= self.scaling is None or bool(np.isfinite(self.scaling).all())
@@ -96,5 +97,6 @@ class Probe:
 
     def admits(self, rows: Array, classes: Array) -> Array:
         values = measured(rows, self.scaling, self.summary)
-        inside = self.bounds is None or np.all((self.bounds[0] <= values) & (values <= self.bounds[1]), axis=1)
+        means = values[:, ::SUMMARY] if self.summary else values
+        inside = self.bounds is None or np.all((self.bounds[0] <= means) & (means <= self.bounds[1]), axis=1)
         return np.asarray(inside & (self.distances(values, classes) <= self.limit))

@@ -68,6 +68,13 @@ def test_a_board_at_rest_is_no_gesture(tmp_path):
     assert np.mean(decided(tmp_path, x)["index"] == -1) <= 0.03
 
 
+def test_a_channel_that_saturates_is_unknown_however_far_a_log_drifts(tmp_path):
+    random, y = np.random.default_rng(0), np.arange(400) % 2
+    x = random.normal(0, 0.1, (400, 8, 2)) + np.stack([y, random.standard_t(2, 400) ** 2], axis=1)[:, None]
+    mcugen.export_model(mcugen.train_model("mlp", mcugen.Samples(x, y), epochs=10), tmp_path)
+    assert np.all(decided(tmp_path, x[:20] - [0, 1e5])["index"] == -1)
+
+
 def test_the_confidence_is_the_softmax():
     scores = np.random.default_rng(0).integers(-128, 128, (500, 7), np.int8)
     for sharpness in (0.003, 0.05, 0.4, 90):
