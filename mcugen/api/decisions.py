@@ -39,8 +39,8 @@ def with_decision(model: Model) -> Model:
 def event_rule(
     model: Model, stride: int, earlier: Decision | None, smoothing: int | None, hold_off: int | None, least: int | None
 ) -> EventRule | None:
-    given = {"smoothing": smoothing, "hold_off": hold_off, "confidence": least}
-    given = {name: value for name, value in given.items() if value is not None}
+    asked = {"smoothing": smoothing, "hold_off": hold_off, "confidence": least}
+    given = {name: value for name, value in asked.items() if value is not None}
     if stride and may_decide(model):
         return replace((earlier and earlier.events) or usual_rule(model, stride), **given)
     if given:

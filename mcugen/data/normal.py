@@ -14,7 +14,7 @@ from mcugen.data.labels import listing
 from mcugen.data.normal_labels import are_normal
 from mcugen.data.pool import Pool
 from mcugen.data.request import Request
-from mcugen.data.sources import find_parts
+from mcugen.data.sources import Reader, find_parts
 from mcugen.data.split import Splitter, is_serial
 from mcugen.data.training import MOST_FOR_TEST, channels_last
 from mcugen.errors import McugenError, UsageError
@@ -29,6 +29,7 @@ def load_normal(source: PathLike | Samples, options: DataOptions | None, seed: i
     request = replace(Request.of(options), labels="wanted", anomalies=True)
     if request.task != "classification" or request.test_data or request.validation_share:
         raise UsageError("anomaly takes no --task, --test-data or --validation-share: score it with `mcugen eval`")
+    parts: dict[str, Reader]
     parts = {"all": partial(samples_pool, source)} if isinstance(source, Samples) else find_parts(source)
     source = IN_MEMORY if isinstance(source, Samples) else source
     pool = first_part(parts, ("train", "all"), source)(request)

@@ -80,8 +80,8 @@ def fit_decisions(model: Model, evidence: Evidence | None, share: float, knows_s
             op = _calibrated(op, scores[fair], answers[fair] == evidence.labels[fair])
         aim = share * bool(count or op.floor is not None)
         judged = answers[: evidence.held_out or None]
-        facts = {"samples": len(judged), "unknown": int(np.sum(judged == UNKNOWN))}
-        return Decision(op=op, tensors=tensors, unknown_share=aim, labelled=labelled, **facts)
+        found = Decision(op=op, tensors=tensors, unknown_share=aim, labelled=labelled)
+        return replace(found, samples=len(judged), unknown=int(np.sum(judged == UNKNOWN)))
 
     return [decision(count) for count in range(len(names), -1, -1)]
 

@@ -122,7 +122,8 @@ def _bounds(values: Array, quant: Quant | None) -> Array:
     low, high = (quant.low, quant.high) if quant else (-MOST_LEVEL, MOST_LEVEL)
     margin = np.ceil(SPAN_MARGIN * np.ptp(values, axis=0)) + 1
     lowest, highest = (np.mean(values == end, axis=0) <= AT_THE_END for end in (low, high))
-    return np.clip([values.min(axis=0) - margin, values.max(axis=0) + margin], low + lowest, high - highest)
+    ends = np.array([values.min(axis=0) - margin, values.max(axis=0) + margin])
+    return np.asarray(np.clip(ends, low + lowest, high - highest))
 
 
 def _inner_ranks(ranks: Array, highest: Array) -> Array:

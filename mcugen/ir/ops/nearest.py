@@ -27,7 +27,7 @@ class Nearest(Op):
     def shape(self, *inputs: Shape) -> Shape:
         centers, penalties = self.centers, self.penalties
         fits = penalties.ndim == 1 and centers.size and centers.shape == (len(penalties), math.prod(inputs[0]))
-        if not (fits and (centers.dtype, penalties.dtype) == (np.int16, np.int32)):
+        if not (fits and (centers.dtype.name, penalties.dtype.name) == ("int16", "int32")):
             raise McugenError("its centers do not fit its input")
         if not 0 <= penalties.min() <= penalties.max() <= MOST_SQUARE:
             raise McugenError("a penalty is out of range")
