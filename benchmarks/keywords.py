@@ -3,6 +3,7 @@
 python -m benchmarks.keywords DATA [--seeds N ...] [--without SPEAKER] [--keep FOLDER]
 
 DATA has train/DIGIT/ and test/DIGIT/, with files named DIGIT_SPEAKER_TAKE.wav. Takes 0 to 4 are the makers' test part.
+The columns with a ? give the shares that `nerve_decide` calls unknown.
 """
 
 import argparse
@@ -31,6 +32,12 @@ def anywhere(samples, random):
     return mcugen.Samples(as_samples(windows)[:, None, :, None], np.tile(samples.y, PLACES))
 
 
+def noise_like(samples, random):
+    """White noise, from silence to clipping."""
+    levels = np.geomspace(0.01, 30_000, 200)
+    return as_samples(random.normal(size=(len(levels), samples.x[0].size)) * levels[:, None])
+
+
 def accuracy_of_c(folder, samples):
     checked = mcugen.verify_export(folder, samples, on="host")
     if not checked.passed:
@@ -45,9 +52,10 @@ def run(source, seed, folder):
     model = mcugen.train_model("keywords", data, folder.with_suffix(".npz"), seed=seed)
     seconds = time.process_time() - start
     export = mcugen.export_model(model, folder, target="cortex-m4", precision="int8")
-    moved = anywhere(data.test, np.random.default_rng(seed))
+    random = np.random.default_rng(seed)
+    moved, noise = anywhere(data.test, random), noise_like(data.test, random)
     scores = model.training["test"]["accuracy"], accuracy_of_c(folder, data.test), accuracy_of_c(folder, moved)
-    return seconds, export, scores
+    return seconds, export, (*scores, *(mcugen.predict(folder, x).unknown.mean() for x in (data.test.x, noise)))
 
 
 def without(speaker, source, folder):
@@ -71,7 +79,7 @@ def main():
     parser.add_argument("--without", nargs="*", default=["jackson"], metavar="SPEAKER", help="a run for each")
     parser.add_argument("--keep", type=Path, help="a folder for the models and exports")
     arguments = parser.parse_args()
-    print(f"{'':<18}{'float':>10}{'int8 C':>10}{'anywhere':>10}{'training':>11}")
+    print(f"{'':<18}{'float':>10}{'int8 C':>10}{'anywhere':>10}{'words ?':>10}{'noise ?':>10}{'training':>11}")
     with tempfile.TemporaryDirectory() as scratch:
         folder, found = arguments.keep or Path(scratch), []
         for seed in arguments.seeds:

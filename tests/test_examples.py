@@ -40,3 +40,10 @@ def test_gestures(tmp_path):
     needs.program("gcc", "arm-none-eabi-gcc")
     answers = follow("gestures", tmp_path)["./build/stream < live.csv"].split()
     assert (answers[:16], answers[20:]) == (["rest"] * 16, ["shake"] * 16)  # the windows between have both
+
+
+def test_keywords(tmp_path):
+    needs.program("gcc", "arm-none-eabi-gcc")
+    outputs = follow("keywords", tmp_path)
+    assert outputs["./build/listen live.wav"].split() == ["yo", "hi", "wow"]
+    assert re.findall(r" s: (\w+)", outputs["mcugen predict words.npz live.wav"]) == ["yo", "hi", "wow"]

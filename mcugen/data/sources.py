@@ -175,7 +175,7 @@ def _read_folder(folder: Path, request: Request, only: set[Path] | None = None) 
         files = dict.fromkeys(files)
     elif not any(files.values()) and (named := _exported_classes(folder, list(files), request)):
         files, request = dict(named), replace(request, edge_impulse=True)
-    elif request.task == "regression" and request.labels == "needed" and any(files.values()):
+    elif request.task == "regression" and request.labels == "needed" and any(files.values()) and not request.in_a_row:
         raise UsageError(f"the subfolders of {folder} are classes: a regression needs a --label column, or an .npz")
     elif request.shape is None and any(files.values()):
         for name in sorted(set(map(str, nested.values())) - set(files.values())):
