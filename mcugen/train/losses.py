@@ -83,7 +83,7 @@ def choose_objective(recipe: Recipe, data: Dataset) -> Objective:
         sample_weights(recipe, data)
         return Squared()
     smoothing = recipe.label_smoothing
-    plain = CrossEntropy(smoothing) if recipe.loss == "cross_entropy" else SquaredClasses(1 - smoothing)
+    plain: Objective = CrossEntropy(smoothing) if recipe.loss == "cross_entropy" else SquaredClasses(1 - smoothing)
     if recipe.class_weights:
         plain = Weighted(plain, np.append(_class_weights(recipe.class_weights, data), np.float32(1)))  # for NO_CLASS
     return WithNoClass(plain) if recipe.augment.background and data.reading.is_sound else plain

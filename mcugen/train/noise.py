@@ -72,7 +72,7 @@ def _made_up(length: int, rate: float, random: np.random.Generator) -> Array:
         return np.asarray(sound * np.exp(np.sin(2 * np.pi * log_uniform(0.3, 8, random) * seconds)))
     if kind < 0.4:
         pitch = random.choice(MAINS_HZ) if kind < 0.3 else log_uniform(0.01, 0.45, random) * rate
-        orders = np.arange(1, min(random.integers(1, 12), rate / 2 // pitch) + 1)
+        orders = np.arange(1, min(int(random.integers(1, 12)), int(rate / 2 / pitch)) + 1)
         hum = np.sin(2 * np.pi * pitch * np.outer(seconds, orders)) @ (random.random(len(orders)) / orders)
         return np.asarray(_unit(hum) + sound * log_uniform(1e-4, 0.5, random))
     return sound

@@ -141,7 +141,9 @@ class Trainer:
         with np.errstate(all="ignore"):
             found = float_tensors(graph, samples.x, {trained, graph.scores, graph.output})
             losses, _ = self.objective.measure(found[trained].T, self._scaled_truth(samples.y))
-            if self._checks:  # the best epoch must also be good at noise, and at words in it
+            if (
+                self._checks and self._checks.y is not None
+            ):  # the best epoch must also be good at noise, and at words in it
                 mixed = float_tensors(graph, self._checks.x, {trained})[trained]
                 losses = np.append(losses, self.objective.measure(mixed.T, self._checks.y)[0])
         if not np.isfinite(losses).all():

@@ -1,6 +1,7 @@
 """`mcugen record`, with a pseudo-terminal for the board."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -24,16 +25,18 @@ class Board:
         self.cable, self.end = pty.openpty()
         self.port = os.ttyname(self.end)
 
+    def pull(self):
+        os.close(self.cable)
+
     def record(self, folder, label, text, then=None, **options):
         """Sends the text once the port is open, and then pulls the cable or does as told."""
-        pieces, quiet = [text[at : at + 1000] for at in range(0, len(text), 1000)], []
+        pieces, endings = [text[at : at + 1000] for at in range(0, len(text), 1000)], [then or self.pull]
 
         def watch(state, rows):
-            quiet.append(not (pieces or rows))
             if pieces:
                 os.write(self.cable, pieces.pop(0))
-            elif quiet[-3:] == [True] * 3 and sum(quiet) == 3:
-                then() if then else os.close(self.cable)
+            elif endings and not select.select([self.end], [], [], 0)[0]:
+                endings.pop()()
 
         return mcugen.record(folder, label, port=self.port, watch=watch, **options)
 
@@ -119,12 +122,12 @@ def test_the_command_shows_the_readings_and_ends_at_ctrl_c(tmp_path):
         def wait_for(text):
             shown, deadline = b"", time.monotonic() + 60
             while text not in shown and time.monotonic() < deadline:
-                shown += os.read(screen, 4096)
+                shown += os.read(screen, 4096) if select.select([screen], [], [], 1)[0] else b""
             return text in shown
 
         waited = wait_for(b"Waiting for readings")
         os.write(board.cable, f"[b]x,y,z\n{TABLE}".encode())
         showed = wait_for(b"[b]x")
         process.send_signal(signal.SIGINT)
-        assert (waited, showed, process.wait()) == (True, True, 0) and b"Readings  40" in process.stdout.read()
+        assert (waited, showed, process.wait(60)) == (True, True, 0) and b"Readings  40" in process.stdout.read()
     assert (tmp_path / "wave" / "001.csv").read_text() == f"[b]x,y,z\n{TABLE}"
