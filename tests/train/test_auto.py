@@ -1,14 +1,16 @@
 """`train auto`: what it tries, how it chooses, and what it leaves behind."""
 
+import itertools
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import mcugen
-from mcugen.api.auto import search
+from mcugen.api.auto import search, trial
 from mcugen.api.auto.trial import Judge, Limits
 from mcugen.cli import main
 from mcugen.data import DataOptions, load_dataset
@@ -78,8 +80,14 @@ def test_a_limit_on_time_is_held_against_the_emulator():
 def test_the_smallest_of_each_family_trains_and_exports(data):
     judge = Judge(replace(data, test=data.validation), Limits(target="cortex-m4"), seed=0)
     for candidate, *_ in families.families(data):
-        trial = judge.try_out(candidate.trained(epochs=2, min_steps=0) if candidate.is_network else candidate, 60)
-        assert trial.model and trial.outcome.cycles > 0, trial.outcome
+        found = judge.try_out(candidate.trained(epochs=2, min_steps=0) if candidate.is_network else candidate, 60)
+        assert found.model and found.outcome.cycles > 0, found.outcome
+
+
+def test_a_network_that_would_take_too_long_gets_fewer_epochs(monkeypatch):
+    monkeypatch.setattr(trial, "time", SimpleNamespace(monotonic=itertools.count().__next__))  # an epoch takes a second
+    found = Judge(replace(rows(), test=rows().validation), Limits(), seed=0).try_out(quick((8,)), seconds=5)
+    assert found.was_cut and len(found.model.training["history"]) == found.candidate.design["training"]["epochs"] == 5
 
 
 def test_among_equals_the_smallest_is_chosen():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
-from mcugen.api.auto.search import Search
+from mcugen.api.auto.search import Search, WorkerLostError
 from mcugen.api.auto.trial import Judge, Limits, Trial
 from mcugen.data import DataOptions, Dataset, load_dataset
 from mcugen.errors import McugenError, UsageError, install_command
@@ -56,9 +56,10 @@ def search_model(
     stopped = "finished"
     try:
         search.run(lambda trial: listener.on_note(_line(trial)), listener.on_batch)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, WorkerLostError) as error:
         if not any(trial.model for trial in search.trials):
             raise
+        listener.on_note(str(error) or "stopping")
         stopped = "interrupted"
     if search.unfinished and stopped == "finished":
         listener.on_note(f"{search.unfinished} candidates were not finished in time: more --minutes would try them")

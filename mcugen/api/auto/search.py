@@ -4,19 +4,24 @@ import contextlib
 import signal
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import replace
 from typing import Any
 
 import loky
 
 from mcugen.api.auto.trial import Judge, Trial
+from mcugen.errors import McugenError
 from mcugen.train.families import Candidate, families, teacher_for
 
 FIRST_ROUND = 0.55  # of the time; the rest is for training the best again, at greater length
 LAST_ROUND = 0.75  # of the time then left, as a run's pace varies
 POLL_SECONDS = 0.2
 _judge: list[Judge] = []  # in a worker
+
+
+class WorkerLostError(McugenError):
+    pass
 
 
 def _start_worker(judge: Judge) -> None:
@@ -35,6 +40,8 @@ def _workers(judge: Judge, count: int) -> Iterator[Any]:
     pool = loky.ProcessPoolExecutor(count, initializer=_start_worker, initargs=(judge,), env=one_thread)
     try:
         yield pool
+    except BrokenExecutor as error:
+        raise WorkerLostError("a training process was killed, most likely for want of memory") from error
     finally:
         pool.shutdown(kill_workers=True)
 

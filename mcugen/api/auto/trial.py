@@ -140,12 +140,12 @@ def _outcome(candidate: Candidate, exported: Exported, limits: Limits, problem: 
 
 def _pacer(seconds: float) -> Listener:
     """Stops a run as soon as it is clear that it would take too long."""
-    start, epochs_done = time.monotonic(), []
+    ends = list[float]()  # of the epochs; the first also took the time of setting up
 
     def on_epoch(figures: dict[str, float], epochs: int) -> None:
-        epochs_done.append(figures["seconds"])
-        if time.monotonic() - start > PACE_SECONDS and figures["epoch"] <= epochs / 4:
-            affordable = max(int(seconds / float(np.median(epochs_done))), 1)
+        ends.append(time.monotonic())
+        if (spent := ends[-1] - ends[0]) > PACE_SECONDS and len(ends) <= epochs / 3:
+            affordable = max(int(seconds * (len(ends) - 1) / spent), 1)
             if affordable < 0.7 * epochs:
                 raise _TooSlowError(affordable)
 
