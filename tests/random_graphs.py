@@ -406,7 +406,8 @@ def random_graph(choose, precision, edges=0.3):
 
 
 def _by_lot(choose, job):
-    steps = offers(job)
+    if not (steps := offers(job)):  # as where a layer cannot read a ring
+        return steps
     template = choose.choice(sorted({step.template for step in steps}))
     return [choose.choice([step for step in steps if step.template == template])]
 
