@@ -10,6 +10,7 @@ from mcugen.ir.graph import Graph, InputScaling, OutputScaling
 from mcugen.ir.ranking import Ranking
 from mcugen.ir.tensor import Tensor
 
+UNROLLED_COLUMNS, UNROLLED_CUTS = 32, 64
 Role = Literal[
     "read",  # a pointer to values that the function may not change
     "written",  # a pointer to values that it fills in
@@ -73,6 +74,11 @@ class Port:
 
     def natural(self, role: Role) -> Value:
         return Value("values", role, "float", "float32", self.tensor.size)
+
+
+def ranks_unrolled(ranking: Ranking, size: int) -> bool:
+    """Whether each of an input's columns gets a search of its own: where its cuts take far more flash than that."""
+    return size == len(ranking.levels) <= UNROLLED_COLUMNS and len(ranking.cuts) >= UNROLLED_CUTS * size
 
 
 def ports_of(graph: Graph, prefix: str) -> tuple[tuple[Port, ...], tuple[Port, ...]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.backend.interface import Function, Interface
-from mcugen.backend.ports import Port, Value
+from mcugen.backend.ports import Port, Value, ranks_unrolled
 from mcugen.backend.storage import Storage, View, narrowest
 from mcugen.emit.decision_facts import decision_facts
 from mcugen.emit.driver import Driver
@@ -44,6 +44,7 @@ class ColumnCuts:
     starts: Storage
     levels: Storage  # of each column's binary search
     column: str  # of the element `index`
+    unrolled: bool
 
 
 class Api:
@@ -126,8 +127,8 @@ def _scaling(port: Port) -> ColumnScaling | None:
 def _cuts(port: Port, ranking: Ranking) -> ColumnCuts:
     keys = Storage.constant(f"{port.name}_cuts", np.resize(ordered(ranking.cuts), max(ranking.cuts.size, 1)))
     starts = Storage.constant(f"{port.name}_starts", narrowest(ranking.starts))
-    levels = Storage.constant(f"{port.name}_levels", np.frexp(np.diff(ranking.starts))[1].astype(np.uint8))
-    return ColumnCuts(keys, starts, levels, _column(port, starts.size - 1))
+    levels = Storage.constant(f"{port.name}_levels", ranking.levels)
+    return ColumnCuts(keys, starts, levels, _column(port, starts.size - 1), ranks_unrolled(ranking, port.tensor.size))
 
 
 def _column(port: Port, columns: int) -> str:

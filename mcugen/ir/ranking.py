@@ -31,6 +31,11 @@ class Ranking:
     def by_column(self) -> list[Array]:
         return np.split(self.cuts, self.starts[1:-1])
 
+    @property
+    def levels(self) -> Array:
+        """Of each column's binary search."""
+        return np.asarray(np.frexp(np.diff(self.starts))[1], np.uint8)
+
     def fits(self, source: Tensor) -> bool:
         quant, starts = source.quant, self.starts
         if not (quant and starts.shape == (source.shape[-1] + 1,) and starts.dtype.kind == "i"):

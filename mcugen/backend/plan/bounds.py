@@ -12,6 +12,7 @@ from mcugen.backend.lower.stages import Lowered
 from mcugen.backend.plan import avr_footprint, footprint
 from mcugen.backend.plan.memory import ALIGNMENT, state_offsets
 from mcugen.backend.plan.schedule import Pipeline
+from mcugen.backend.ports import ranks_unrolled
 from mcugen.backend.step import Step
 from mcugen.backend.storage import narrowest
 from mcugen.ir.graph import Graph
@@ -21,7 +22,7 @@ from mcugen.targets.target import Target
 CODE_MARGIN = 1.25  # over the estimates that choose kernels
 INTEGER_API_BYTES, FLOAT_API_BYTES, SCALING_BYTES, CLASS_NAME_BYTES = 330, 160, 70, 30  # of Thumb-2
 PORT_BYTES, STATE_API_BYTES, STATE_BYTES = 170, 120, 40  # for each further input or output, and for each state
-RANKING_BYTES = 480
+RANKING_BYTES, SEARCH_BYTES, LEVEL_BYTES = 480, 70, 16
 PUSH_BYTES, SEGMENT_BYTES, MOVING_BYTES = 300, 200, 300  # the last for a C library's memmove
 PUSH_STACK, AVR_PUSH_STACK = 88, 40
 DECIDE_BYTES, EVENT_BYTES, EVENT_RAM = 90, 150, 16
@@ -57,6 +58,7 @@ class PublicFunctions:
     state_images: int  # bytes of flash, for the states that do not start as one value
     start_flag: bool  # whether a state starts as other than zeros, so that the first call must reset it
     cut_bytes: int = 0  # of the tables that rank inputs
+    searches: int = 0  # bytes of code, for the columns that have one of their own
     segments: int = 0  # of `push`
     repeated: int = 0  # bytes of calls of the layers of `calc`, which `push` and `decide` make too
     decides: bool = False
@@ -81,6 +83,11 @@ class PublicFunctions:
             state_bytes=state_offsets(states)[-1],
             state_images=sum(state.bytes for state in states if state.fill is None),
             start_flag=any(state.fill != 0 for state in states),
+            searches=sum(
+                SEARCH_BYTES * n + LEVEL_BYTES * int(each.levels.sum())
+                for each, n, size in ranked
+                if ranks_unrolled(each, size)
+            ),
             cut_bytes=sum(each.cuts.nbytes + narrowest(each.starts).nbytes + n + 12 for each, n, _ in ranked),
         )
 
@@ -96,7 +103,7 @@ class PublicFunctions:
         is_avr, sizes = chip.isa == "avr", chip.code
         own = INTEGER_API_BYTES if self.integer else FLOAT_API_BYTES
         own += SCALING_BYTES * len(self.columns) + CLASS_NAME_BYTES * bool(self.classes)
-        own += RANKING_BYTES * bool(self.cut_bytes)
+        own += RANKING_BYTES * bool(self.cut_bytes) + self.searches * (not is_avr)
         own += PORT_BYTES * self.further_ports + STATE_API_BYTES * bool(self.states) + STATE_BYTES * self.states
         own += DECIDE_BYTES * self.decides + EVENT_BYTES * self.events + self.repeated
         library = sizes.conversion_bytes * self.integer + sizes.division_bytes * self.divides
