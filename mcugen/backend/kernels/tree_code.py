@@ -1,4 +1,4 @@
-"""Trees as instructions, which is about four times as fast as a table and takes a third more flash."""
+"""Trees as instructions, which is about five times as fast as a table and takes two thirds more flash."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -106,7 +106,7 @@ def _paged(splits: Splits, source: View, first: int, held: int) -> tuple[Splits,
             places[left] = len(pages)
             pages.append(Page(group // 2, start, bool(group % 2), low < start or high > start + PAGE))
             left = left[bounds[left] >= start + PAGE]
-    uses = np.bincount(places, 1 + np.sqrt(splits.sizes), len(pages))  # a split with more below it is met more often
+    uses = np.bincount(places, splits.sizes, len(pages))  # a split with more below it is met more often
     ranked = np.argsort(-uses, kind="stable")
     order = np.concatenate([ranked[held:], ranked[:held][::-1]])
     features = (first + np.argsort(order)[places]).astype(np.int32)
