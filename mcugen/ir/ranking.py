@@ -42,7 +42,7 @@ class Ranking:
             return False
         counts = np.diff(starts)
         return bool(
-            (self.cuts.dtype, self.cuts.shape, starts[0]) == (np.float32, (starts[-1],), 0)
+            (self.cuts.dtype.name, self.cuts.shape, starts[0]) == ("float32", (starts[-1],), 0)
             and 0 <= counts.min() <= counts.max() < quant.high
             and not np.isnan(self.cuts).any()
             and all(np.all(cuts[1:] > cuts[:-1]) for cuts in self.by_column)

@@ -10,7 +10,7 @@ import numpy as np
 from mcugen import limits
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
-from mcugen.ir.ranking import from_ordered, ordered
+from mcugen.ir.ranking import MISSING_KEY, from_ordered, ordered
 
 WALKS = 1 << 16  # that are taken together, which stay in cache
 
@@ -43,7 +43,7 @@ class Splits:
             and self.children.shape == (count, 2)
             and self.roots.shape == (max(self.roots.size, 1),)
             and self.roots.dtype == self.features.dtype == self.children.dtype == np.int32
-            and (self.thresholds.dtype, self.missing_low.dtype) == (np.float32, bool)
+            and (self.thresholds.dtype.name, self.missing_low.dtype.name) == ("float32", "bool")
             and not np.isnan(self.thresholds).any()
             and self.features.min(initial=0) >= 0
             and max(self.roots.max(), self.children.max(initial=-1)) < count
@@ -98,7 +98,7 @@ class Splits:
     def walks(self, rows: Array, quant: Quant | None) -> Iterator[tuple[Array, int]]:
         """For runs of the stored rows: the leaves as [trees, rows], and how many splits lay on the ways."""
         bounds, children = self.bounds(quant), self.children.ravel().astype(np.intp)
-        missing = (quant.high if quant else ordered(np.float32([np.nan]))) if self.missing_low.any() else None
+        missing = (quant.high if quant else MISSING_KEY) if self.missing_low.any() else None
         for start in range(0, len(rows), run := max(WALKS // len(self.roots), 1)):
             part = rows[start : start + run]
             values = part.astype(np.int32).ravel() if quant else ordered(part).ravel()

@@ -119,12 +119,13 @@ def grow_boosted(layer: BoostingLayer, lesson: Lesson) -> Trees:
     if lesson.classes:  # onto steps that integers hold exactly, so that an export changes no class
         step = 2.0 ** math.ceil(math.log2(max(np.ptp(values) / (LEAF_STEPS - 1), 2.0**-18)))
         values, base = np.rint(values / step) * step, np.rint(base / step) * step
-    return Trees(splits=splits, leaves=np.float32(values), targets=np.int32(targets), base=np.float32(base))
+    leaves, base = values.astype(np.float32), base.astype(np.float32)
+    return Trees(splits=splits, leaves=leaves, targets=np.array(targets, np.int32), base=base)
 
 
 def _boosted_tree(nodes: Array) -> _Tree:
-    fields = (nodes[name] for name in ("feature_idx", "num_threshold", "left", "right"))
-    return _Tree(nodes["is_leaf"] > 0, *fields, nodes["value"][:, None])
+    features, thresholds, low, high = (nodes[name] for name in ("feature_idx", "num_threshold", "left", "right"))
+    return _Tree(nodes["is_leaf"] > 0, features, thresholds, low, high, nodes["value"][:, None])
 
 
 def _joined(trees: Sequence[_Tree]) -> tuple[Splits, Array]:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcugen.backend.kernels import trees
-from mcugen.backend.kernels.tree_listing import LANES, Listing, listing, registers
+from mcugen.backend.kernels.tree_listing import LANES, SPLIT_BYTES, Listing, listing, registers
 from mcugen.backend.kernels.tree_table import pack
-from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
+from mcugen.backend.step import Helper, Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage, View, narrowest
 from mcugen.ir.ops import Trees
 from mcugen.ir.splits import Splits
@@ -20,7 +20,7 @@ LEAST_SPLIT_BYTES = 4
 MOST_BYTES, MOST_TALLIES, MOST_CODE = 256, 16, 0xFFFF
 PAGE = 255  # thresholds that one byte tells apart
 TWIN_BYTES = 240  # of code, beside its tables
-SPLIT, FAR_SPLIT = Work(alu=1.75, branch=0.25, load=0.2, load_run=0.2), Work(alu=0.6)
+SPLIT, FAR_SPLIT = Work(alu=1.25, branch=0.25, load=0.2, load_run=0.2), Work(alu=0.7)
 LEAF, BYTE = Work(alu=2, load=0.5, store=0.5, branch=1.6), Work(load=1, load_run=1, alu=3, store=1)
 
 
@@ -88,7 +88,8 @@ def offer(job: Job) -> Iterator[Step]:
     own = trees.adding_bytes(op, leaves) + sum(
         6 + 14 * page.saturates + 10 * page.missing_low for page in pages.values()
     )
-    cost, helpers = Cost(work, round(6 * visits)), ("clamp",) * any(page.saturates for page in pages.values())
+    cost = Cost(work, round(SPLIT_BYTES * visits))
+    helpers: tuple[Helper, ...] = ("clamp",) if any(page.saturates for page in pages.values()) else ()
     yield Step(job, "tree_code", "trees as code", parameters, cost, own, 104, helpers, tuple(scratch), skips=True)
 
 

@@ -13,11 +13,11 @@ from mcugen.ir.ops.trees import FAINTEST, LOG_BITS, LOG_STEPS, Trees
 from mcugen.ir.ranking import MISSING_KEY
 from mcugen.targets.cost import Cost, Work
 
-SPLIT = Work(load=4, load_run=2, alu=7, branch=1.5)
+SPLIT = Work(load=4, load_run=2, alu=8.5, branch=1.5, spill=1.2)
 KEY, TREE = Work(load=1, alu=6, branch=1), Work(load=3, load_run=2, store=1, alu=7, branch=2)
 TERM, FLOAT_TERM = Work(load=2, load_run=1, store=1, alu=3), Work(load=2, store=1, alu=2, float_mac=1)
 RESULT, SHARE = Work(load=1, store=2, alu=9, branch=2), Work(load=27, load_run=27, alu=210, branch=60)
-ON_AVR = 2.2  # times the work, as offsets and sums take several registers
+ON_AVR, ON_LARGE_AVR = 1.6, 3.4  # times the work, where offsets take two registers, and where they take four
 UNROLLED_TERMS = 8
 MOST_TALLIES, MOST_TERMS = 64, 32
 
@@ -47,7 +47,7 @@ class Finish(Parameters):
 
     @property
     def helpers(self) -> tuple[Helper, ...]:
-        return ("clamp",) * self.saturates
+        return ("clamp",) if self.saturates else ()
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,12 @@ def offer(job: Job) -> Iterator[Step]:
     visits = typical_visits(op) if skips else 1.2 * trees * table.depth
     work = visits * (SPLIT + KEY if key else SPLIT) + trees * TREE + adding_work(job, op, leaves)
     read = visits * (table.head_bytes + 1) + trees * (3 if leaves.tallies else 2 + 2 * op.width)
-    cost = Cost(work * (1 if job.target.has("words") else ON_AVR), 120, read, load_bytes=1)
+    slowdown = 1 if job.target.has("words") else ON_AVR if nodes.size < 1 << 15 else ON_LARGE_AVR
+    cost = Cost(work * slowdown, 120, read, load_bytes=1)
     scratch = [Storage("sums", "int32" if result.quant else "float32", result.size)]
     scratch += [Storage("tallies", "uint8" if trees < 256 else "int32", leaves.tallies)] * bool(leaves.tallies)
     code_bytes = 130 + adding_bytes(op, leaves) + 60 * bool(table.missing.bits or key)
-    helpers: tuple[Helper, ...] = ("skip_zeros",) * skips
+    helpers: tuple[Helper, ...] = ("skip_zeros",) if skips else ()
     yield Step(job, "trees", "packed trees", parameters, cost, code_bytes, 72, helpers, tuple(scratch), skips)
 
 

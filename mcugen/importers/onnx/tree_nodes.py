@@ -53,12 +53,12 @@ def splits_of(nodes: Branches, roots: Array, members: Sequence[Array] = ()) -> S
     ]
     added: list[_Split] = []
     sets = iter(members)
-    for index in np.flatnonzero(modes >= EQ):
+    for index in np.flatnonzero(modes >= EQ).tolist():
         values = next(sets) if modes[index] == MEMBER else nodes.values[index : index + 1]
         for column, value in zip(columns, _set_test(nodes, index, values, added), strict=True):
             column[index] = value
-    for at, values in enumerate(zip(*added, strict=True)):
-        columns[at] = np.concatenate([columns[at], np.array(values, columns[at].dtype)])
+    for at, more in enumerate(zip(*added, strict=True)):
+        columns[at] = np.concatenate([columns[at], np.array(more, columns[at].dtype)])
     features, thresholds, low, high, missing_low = columns
     children = np.stack([low, high], axis=1)
     order = _parents_first(children)

@@ -52,10 +52,10 @@ def _two_classes(second: Trees, transform: str) -> Trees:
     """From the second class's score alone. The first's is what ONNX Runtime makes of it."""
     values, base = second.leaves, second.base[0]
     if transform == "LOGISTIC":
-        return replace(second, targets=second.targets + 1, base=np.float32([0, base]))
+        return replace(second, targets=second.targets + 1, base=np.array([0, base], np.float32))
     whole = np.float32(transform == "NONE" and values.min() >= 0)  # they are shares of 1, or else margins
     vote = whole / len(second.targets)  # each tree has its own, so that a tie is exact
-    return replace(second, leaves=np.hstack([vote - values, values]), base=np.float32([-base, base]))
+    return replace(second, leaves=np.hstack([vote - values, values]), base=np.array([-base, base], np.float32))
 
 
 def regressor(call: Call) -> Computed:
@@ -107,8 +107,9 @@ def _listed(call: Call, kind: str) -> tuple[Splits, _Weights]:
     if unknown := set(names.tolist()) - {*MODES[:-1], "LEAF"}:
         raise McugenError(f"the node mode {min(unknown)!r} is not supported")
     modes = np.array([MODES.index(name) if name != "LEAF" else -1 for name in names], np.int64)[modes]
-    inner, keys = modes >= 0, trees << 32 | ids
-    places, order = np.where(inner, np.cumsum(inner) - 1, -np.cumsum(~inner)), np.argsort(keys)
+    inner: Array = modes >= 0
+    keys = trees << 32 | ids
+    places, order = np.where(inner, np.cumsum(inner) - 1, -np.cumsum(~inner, dtype=np.int64)), np.argsort(keys)
 
     def find(of_trees: Array, wanted: Array) -> Array:
         found = order[np.searchsorted(keys, sought := of_trees << 32 | wanted, sorter=order).clip(max=len(keys) - 1)]
@@ -116,9 +117,11 @@ def _listed(call: Call, kind: str) -> tuple[Splits, _Weights]:
             raise McugenError("it names a node that does not exist")
         return np.asarray(places[found])
 
-    children = (find(trees[inner], _integers(call, f"nodes_{side}nodeids")[inner]) for side in ("true", "false"))
-    columns = modes, _integers(call, "nodes_featureids"), _numbers(call, "nodes_values")
-    nodes = Branches(*(each[inner] for each in columns), *children, _missing_is_true(call, len(ids))[inner])
+    if_true, if_false = (
+        find(trees[inner], _integers(call, f"nodes_{side}nodeids")[inner]) for side in ("true", "false")
+    )
+    features, values = _integers(call, "nodes_featureids")[inner], _numbers(call, "nodes_values")[inner]
+    nodes = Branches(modes[inner], features, values, if_true, if_false, _missing_is_true(call, len(ids))[inner])
     splits = splits_of(nodes, places[np.sort(np.unique(trees, return_index=True)[1])])
     ends = find(_integers(call, f"{kind}_treeids"), _integers(call, f"{kind}_nodeids"))
     weights = ~ends, _integers(call, f"{kind}_ids"), _numbers(call, f"{kind}_weights")

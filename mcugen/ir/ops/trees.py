@@ -49,7 +49,7 @@ class Trees(Op):
         leaves, targets = self.leaves, self.targets
         limits.check("its table of leaves", leaves.size, limits.TENSOR_ELEMENTS, "values")
         if not (
-            (leaves.ndim, self.base.ndim, targets.dtype) == (2, 1, np.int32)
+            (leaves.ndim, self.base.ndim, targets.dtype.name) == (2, 1, "int32")
             and leaves.size
             and len(leaves) >= self.splits.leaf_count
             and targets.shape == self.splits.roots.shape
