@@ -14,10 +14,10 @@ from mcugen.ir.ranking import MISSING_KEY
 from mcugen.targets.cost import Cost, Work
 
 SPLIT = Work(load=4, load_run=2, alu=8.5, branch=1.5, spill=1.2)
-KEY, TREE = Work(load=1, alu=6, branch=1), Work(load=3, load_run=2, store=1, alu=7, branch=2)
+KEY, TREE = Work(load=1, alu=6, branch=1), Work(load=3, load_run=2, store=1, alu=7, branch=2, spill=4)
 TERM, FLOAT_TERM = Work(load=2, load_run=1, store=1, alu=3), Work(load=2, store=1, alu=2, float_mac=1)
 RESULT, SHARE = Work(load=1, store=2, alu=9, branch=2), Work(load=27, load_run=27, alu=210, branch=60)
-ON_AVR, ON_LARGE_AVR = 1.6, 3.4  # times the work, where offsets take two registers, and where they take four
+ON_AVR, ON_LARGE_AVR = 1.25, 3.4  # times the work, where offsets take two registers, and where they take four
 UNROLLED_TERMS = 8
 MOST_TALLIES, MOST_TERMS = 64, 32
 
