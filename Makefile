@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test lint
 
-demo: .venv/with-emulate
+demo: .venv/with-compiler,emulate
 	$(BIN)/mcugen demo
 
 test: .venv/with-test
@@ -18,7 +18,7 @@ lint: .venv/with-test .venv/with-lint
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# Marks that the environment has mcugen with one of its extras.
+# Marks that the environment has mcugen with these extras.
 .venv/with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

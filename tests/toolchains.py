@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mcugen.runners.runner import Build
-from mcugen.toolchain.compilers import LEVELS
+from mcugen.targets.cpus import CPUS
+from mcugen.toolchain import ziglang
+from mcugen.toolchain.compilers import LEVELS, ziglang_for
 from mcugen.verify.probes import probe_inputs
 from tests.support import assert_code_exact, generate
 
@@ -41,6 +43,11 @@ TOOLCHAINS = {
     **{chip: Toolchain(chip) for chip in CHIPS},
     **{f"{chip}++": Toolchain(chip, (*CXX, "-fno-exceptions")) for chip in CHIPS},
 }
+if ziglang.program():
+    for place in "host", "cortex-m0", "cortex-m3", "cortex-m4", "rv32imc":
+        compiler = ziglang_for(CPUS[place].ziglang_flags if place in CPUS else ziglang.HOST_FLAGS)
+        TOOLCHAINS[f"ziglang-{place}"] = Toolchain(place, C, compiler)
+        TOOLCHAINS[f"ziglang-{place}++"] = Toolchain(place, (*CXX, "-fno-exceptions"), compiler)
 
 
 def assert_silent_and_exact(graph, cpu, toolchain, style, optimize="speed"):

@@ -27,9 +27,11 @@ from mcugen.store.export_folder import read_export
 from mcugen.targets.board import Board
 from mcugen.targets.cost import Flash
 from mcugen.targets.target import Target
+from mcugen.toolchain.compilers import describe
 from mcugen.verify.board import open_board
 from mcugen.verify.check import affordable
 from mcugen.verify.compare import compare_outputs
+from mcugen.verify.footprint import notes_on_bounds
 from mcugen.verify.probes import probe_inputs
 
 TYPICAL_SHARE = (0.025, 1, 32)  # seconds if nothing were counted, and the least and most samples
@@ -147,7 +149,9 @@ def _emulate(
         if own_flash
         else " and no flash wait states" * bool(cpu.flash)
     )
-    return replace(result, method=result.method + waits, notes=tuple(notes), push=push, decide_cycles=decide_cycles)
+    notes += notes_on_bounds(runner, result.flash, result.ram)
+    result = replace(result, method=result.method + waits, compiler=describe(runner.compiler))
+    return replace(result, notes=tuple(notes), push=push, decide_cycles=decide_cycles)
 
 
 def _waiting(profile: Profile, flash: Flash | None) -> Profile:

@@ -52,5 +52,6 @@ class Benchmark:
     calc_flash: int | None = None  # of a program that calls `calc` and nothing else
     calc_ram: int | None = None
     push: PushCost | None = None
+    compiler: str | None = None  # its name and version, if anything was built
     decide_cycles: int | None = None  # the mean, where `decide` does more than `calc`
     chips: tuple[ChipCost, ...] = ()  # without a board; with one, all cycles include its waits

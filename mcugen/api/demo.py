@@ -1,22 +1,23 @@
 """The whole job in one call, on data that ships with the package."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mcugen.api.export import Exported, export_model
 from mcugen.api.train import train_model
 from mcugen.api.verify import Verification, verify_export
 from mcugen.data.sources import SAMPLE
+from mcugen.errors import McugenError
 from mcugen.files import PathLike
 from mcugen.metrics import Score, recorded_score
+from mcugen.runners.emulators import require_tools
 from mcugen.store.model_file import save_model
-from mcugen.targets.cpus import CPUS, DEFAULT_CPU
+from mcugen.targets.cpus import CPUS
 from mcugen.toolchain.compilers import host_compiler
-from mcugen.toolchain.process import find_tool
 from mcugen.train.run import Listener
 
 FOLDER, MODEL_FILE = "mcugen-demo", "lenet5-demo.npz"
-EPOCHS = 8
+EPOCHS, CPU = 8, "cortex-m4"
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,18 @@ class Demo:
 
 def run_demo(folder: PathLike = FOLDER, listener: Listener | None = None) -> Demo:
     """Train LeNet-5 on the MNIST sample, export it for Cortex-M4, and verify the C on the sample's test images."""
-    find_tool(host_compiler()[0])  # if there is none, say so before training
+    host_compiler()  # if there is none, say so before training
     model, path = train_model("lenet5", SAMPLE, epochs=EPOCHS, listener=listener), Path(folder, MODEL_FILE)
-    exported = export_model(model, folder, target=CPUS[DEFAULT_CPU].stand_in)
+    exported = export_model(model, folder, target=CPU)
     save_model(model, path)
     test = model.training["test"]
-    return Demo(path, test["accuracy"], exported, verify_export(exported.source, SAMPLE), recorded_score(test))
+    return Demo(path, test["accuracy"], exported, _verify(exported), recorded_score(test))
+
+
+def _verify(exported: Exported) -> Verification:
+    try:
+        require_tools(CPUS[CPU])
+    except McugenError as error:
+        result = verify_export(exported.source, SAMPLE, on="host")
+        return replace(result, notes=(*result.notes, f"the demo ran on the host alone: {error}"))
+    return verify_export(exported.source, SAMPLE)

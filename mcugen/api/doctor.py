@@ -1,7 +1,6 @@
 """Which tools and devices this computer has."""
 
 import importlib.metadata
-import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -9,12 +8,16 @@ from mcugen.errors import McugenError, install_command
 from mcugen.runners import simavr
 from mcugen.runners.board import devices
 from mcugen.targets.boards import list_boards
-from mcugen.toolchain.compilers import host_compiler
-from mcugen.toolchain.process import find_tool, run_tool
+from mcugen.targets.cpus import CPUS
+from mcugen.targets.target import Target
+from mcugen.toolchain import ziglang
+from mcugen.toolchain.compilers import compiler_for, describe, host_compiler
+from mcugen.toolchain.process import MissingToolError, find_tool, tool_version
 from mcugen.toolchain.tools import TOOLS, Tool
 
 # Python packages, each with its purpose and the extra that brings it.
 PACKAGES = {
+    "ziglang": ("build for this computer, Cortex-M and RISC-V without GCC", "compiler"),
     "unicorn": ("verify and bench Cortex-M and RISC-V code", "emulate"),
     "capstone": ("count Cortex-M cycles", "emulate"),
     "tflite": ("read .tflite models", "tflite"),
@@ -43,6 +46,7 @@ class Checkup:
     probes: list[devices.Device]
     can_flash: list[str]  # boards whose compiler and programmer are installed
     can_emulate: list[str]
+    compilers: dict[str, str | None]  # the one that builds for the host and for each CPU, if any does
 
 
 def _program(name: str) -> ToolStatus:
@@ -50,13 +54,11 @@ def _program(name: str) -> ToolStatus:
         if name == "libsimavr":
             simavr.host_program("board")
             return ToolStatus(name, True, None, TOOLS[name])
-        path = find_tool(host_compiler()[0] if name == "gcc" else name)
-        result = run_tool([path, VERSION_ARGUMENTS.get(name, "--version")], timeout=30, check=False)
+        program = host_compiler()[0] if name == "gcc" and not ziglang.is_it(host_compiler()) else name
+        version = tool_version([find_tool(program), VERSION_ARGUMENTS.get(name, "--version")])
     except McugenError:
         return ToolStatus(name, False, None, TOOLS[name])
-    text = re.sub(r"\(.*?\)", "", (result.stdout + result.stderr).decode(errors="replace"))
-    version = re.search(r"\d+(\.\d+)+", text)
-    return ToolStatus(name, True, version[0] if version else None, TOOLS[name])
+    return ToolStatus(name, True, version, TOOLS[name])
 
 
 def _package(name: str) -> ToolStatus:
@@ -68,12 +70,26 @@ def _package(name: str) -> ToolStatus:
         return ToolStatus(name, False, None, tool)
 
 
+def _compiler(cpu: Target) -> str | None:
+    try:
+        return describe(compiler_for(cpu))
+    except MissingToolError:
+        return None
+
+
+def _builds_firmware(cpu: Target, compiler: str | None, found: set[str]) -> bool:
+    """The stack of ziglang's build is measured in the CPU's emulator."""
+    measures = cpu.emulation.program in found or (not cpu.emulation.program and found >= {"unicorn", "capstone"})
+    return compiler is not None and (measures or not compiler.startswith(ziglang.NAME))
+
+
 def check_tools() -> Checkup:
     with ThreadPoolExecutor() as pool:
         tools = [*pool.map(_program, TOOLS), *map(_package, PACKAGES)]
     found = {tool.name.removeprefix("lib") for tool in tools if tool.found}
     boards = list_boards()
-    built = [board for board in boards if board.target.compiler in found]
+    compilers = {cpu.name if cpu.compiler else "host": _compiler(cpu) for cpu in CPUS.values()}
+    built = [board for board in boards if _builds_firmware(board.target, compilers.get(board.cpu), found)]
     usb_ids = [usb_id for board in boards if board.programmer for usb_id in board.programmer.usb_ids]
     return Checkup(
         tools,
@@ -81,4 +97,5 @@ def check_tools() -> Checkup:
         devices.visible_probes(usb_ids)[0],
         [board.name for board in boards if board.programmed_by in found and (board.arduino or board in built)],
         [board.name for board in built if board.emulator and board.emulator.program in found],
+        compilers,
     )

@@ -27,7 +27,7 @@ from mcugen.runners.code import Code
 from mcugen.store.export_folder import Export, read_export
 from mcugen.targets.board import UNSTATED, Board
 from mcugen.toolchain.process import command_line
-from mcugen.verify.board import board_inputs, compare_board, self_testing_firmware
+from mcugen.verify.board import board_inputs, compare_board, firmware_compiler, self_testing_firmware
 
 Verdict = Literal["passed", "failed", "programmed, not verified", "dry run"]
 
@@ -45,6 +45,7 @@ class Flashed:
     ram: int
     ram_available: int | None
     commands: tuple[str, ...]  # to build, then to program or emulate, in the firmware's folder
+    compiler: str
     port: str | None = None
     stored_samples: int = 0  # the firmware runs these at every reset
     stored_passed: int | None = None
@@ -115,6 +116,7 @@ def _built(export: Export, board: Board, firmware: Firmware, emulate: bool) -> F
         ram=firmware.ram,
         ram_available=_stated(board.memory.ram_bytes),
         commands=tuple(map(command_line, firmware.commands)),
+        compiler=firmware_compiler(board, emulate),
         stored_samples=firmware.samples,
         stand_in=board.stand_in if emulate else None,
     )

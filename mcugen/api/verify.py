@@ -19,17 +19,19 @@ from mcugen.ir.model import Model, Samples
 from mcugen.ir.numerics import Array
 from mcugen.metrics import Score, score
 from mcugen.quantize.quality import compare, scores_lower
+from mcugen.runners.board import required_board
 from mcugen.runners.code import Code
 from mcugen.runners.emulators import emulated_cpu, open_emulator
 from mcugen.runners.host import HostRunner
-from mcugen.runners.runner import Build, Runner
+from mcugen.runners.runner import Build, Emulator, Runner
 from mcugen.store.export_folder import Export, read_export
 from mcugen.store.owned_files import digest
 from mcugen.targets.board import Board
 from mcugen.toolchain.process import MissingToolError
-from mcugen.verify.board import compare_board, open_board
+from mcugen.verify.board import compare_board, firmware_compiler, open_board
 from mcugen.verify.check import Check, Progress, Trial, affordable, run_checks, summarize
 from mcugen.verify.edits import changed_constant, original_source
+from mcugen.verify.footprint import notes_on_bounds
 from mcugen.verify.probes import probe_inputs
 from mcugen.verify.reference import TOLERANCE, inexact_tensors
 
@@ -77,9 +79,9 @@ def verify_export(
 ) -> Verification:
     """Run every public function of the C on the data, or else on stored samples, noise and extremes.
 
-    By default it runs on the host, and a tuned export's first samples in the emulator too. A platform that is named
-    in `on` gets all the data. On labelled data, integers that collapse against their float model fail too.
-    A failure is a result, not an exception.
+    By default it runs on the host, and the first samples in the emulator too if the export is tuned for a CPU.
+    A platform that is named in `on` gets all the data. On labelled data, integers that collapse against their float
+    model fail too. A failure is a result; a missing compiler or emulator is an exception.
     """
     asked = _asked_platforms(on, cpu, sanitize, bool(board or port or emulate))
     export = read_export(folder)
@@ -95,10 +97,15 @@ def verify_export(
         if "host" in asked or not asked:
             trials.append(scope.trial(HostRunner(code, Path(scratch, "host"), scope.host_build(build)), HOST_SHARE))
         if "emulator" in asked or (not asked and (cpu or code.plan.target.is_tuned)):
-            trials += scope.emulator_trials(Path(scratch, "chip"), build, cpu, asked=bool(asked))
+            trials.append(scope.emulator_trial(Path(scratch, "chip"), build, cpu, asked=bool(asked)))
         elif code.plan.target.is_tuned and "board" not in asked:
             scope.notes.append(f"the tuned {code.plan.cpu} loops were not run: the host runs their plain C twins")
+        elif export.board and "board" not in asked:
+            scope.notes.append(f"the CPU of {export.board} cannot be emulated: the host ran the same portable C")
         checks = run_checks(trials, scope.labels, progress)
+        for trial, check in zip(trials, checks, strict=True):
+            if isinstance(trial.runner, Emulator) and not check.mismatches:
+                scope.notes += notes_on_bounds(trial.runner)
     if "board" in asked:
         checks.append(_check_board(export, scope, board, port, emulate, progress))
     if digest(source := code.files[f"{code.name}.c"]) != export.source_digest:
@@ -183,22 +190,23 @@ class _Scope:
         thorough = affordable(runner, *share)
         return Trial(runner, self.inputs(thorough), thorough)
 
-    def emulator_trials(self, folder: Path, build: Build, name: str | None, *, asked: bool) -> list[Trial]:
+    def emulator_trial(self, folder: Path, build: Build, name: str | None, *, asked: bool) -> Trial:
         cpu = emulated_cpu(self.code, name)
         try:
             runner = open_emulator(self.code, folder, build, cpu)
         except McugenError as error:
-            if asked or name:
+            if asked or name or isinstance(error, UsageError):
                 raise
-            self.notes.append(f"the tuned {cpu.name} loops were not run, only their plain C twins: {error}")
-            return []
+            raise MissingToolError(
+                f"cannot run the code that a {cpu.name} gets (--on host checks the host alone): {error}"
+            ) from error
         if not self.code.plan.target.suits(cpu):
             self.notes.append(f"this export is tuned for {self.code.plan.cpu}, whose loops a {cpu.name} may not run")
         trial = self.trial(runner, ASKED_EMULATOR_SHARE if asked else EMULATOR_SHARE)
         if not asked and len(trial.inputs) > trial.thorough:
             self.notes.append(f"the emulator ran the first {trial.thorough} samples; --on emulator runs them all")
             trial = replace(trial, inputs=trial.inputs[: trial.thorough])
-        return [trial]
+        return trial
 
 
 def _check_board(
@@ -216,6 +224,8 @@ def _check_board(
     if "calc" not in connection.interface.functions:
         scope.notes.append("the window is large, so the board was tested only through push, a result for each sample")
     check = summarize(f"{'emulated ' * emulate}{connection.greeting.board}", [findings], samples, 0, scope.labels)
+    if emulate:
+        check = replace(check, compiler=firmware_compiler(required_board(export, board), emulate))
     wrong = sorted(findings.wrong)[:4]
     suspects = inputs[: max(wrong, default=0) + 1] if scope.code.graph.states else inputs[wrong]
     if wrong and check.failure and (traced := _trace_elsewhere(scope, suspects)):
@@ -223,16 +233,19 @@ def _check_board(
     return check
 
 
+def _any_runner(code: Code, folder: Path) -> Runner:
+    try:
+        return open_emulator(code, folder, Build(), emulated_cpu(code, None))
+    except McugenError:
+        return HostRunner(code, folder, Build())
+
+
 def _trace_elsewhere(scope: _Scope, inputs: Array) -> tuple[str, int] | None:
     """A board's firmware has no trace hook, so the emulator or the host looks for the layer."""
     code = scope.code
     with scratch_folder() as scratch:
-        runner: Runner
         try:
-            runner = open_emulator(code, Path(scratch), Build(), emulated_cpu(code, None))
-        except McugenError:
-            runner = HostRunner(code, Path(scratch), Build())
-        try:
+            runner = _any_runner(code, Path(scratch))
             failure = run_checks([Trial(runner, inputs, len(inputs))])[0].failure
         except MissingToolError as error:
             scope.notes.append(f"cannot look for the layer that differs: {error}")

@@ -50,7 +50,7 @@ def print_benchmark(result: Benchmark) -> None:
     mean = f"{result.cycles or 0:,}" + (f", the mean of {result.samples} samples" if result.samples > 1 else "")
     print_facts(
         {
-            "built for": f"{result.cpu} at {result.level}" if result.samples else None,
+            "built for": f"{result.cpu} at {result.level}, by {result.compiler}" if result.samples else None,
             unit: f"{mean}: {result.method}" if result.samples else result.method,
             "time": _time(result, unit),
             **_chips(result),

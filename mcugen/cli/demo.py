@@ -17,7 +17,7 @@ from mcugen.train.run import Listener
 @click.option("-o", "--output", "folder", type=common.PATH, default=FOLDER, show_default=True, metavar="DIR")
 @common.json_option
 def command(folder: Path, as_json: bool) -> None:
-    """Train LeNet-5 on a sample of MNIST, export it for Cortex-M4, and verify the C. It needs only a C compiler."""
+    """Train LeNet-5 on a sample of MNIST, export it for Cortex-M4, and verify the C."""
     common.note(f"Training LeNet-5 for {EPOCHS} epochs on the sample of MNIST that ships with mcugen")
     with common.progress() as bars:
         bar = bars.add_task("Training", total=1)

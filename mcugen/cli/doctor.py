@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 import click
 from rich.text import Text
 
@@ -23,6 +25,11 @@ def command(all_systems: bool, as_json: bool) -> None:
         for status in checkup.tools
     ]
     print_table(("tool", "version", "needed to"), rows)
+    say()
+    builds = defaultdict(list)
+    for place, compiler in checkup.compilers.items():
+        builds[compiler or "no compiler"].append(place)
+    print_table(("compiler", "used for"), [(compiler, ", ".join(places)) for compiler, places in builds.items()])
     say()
     print_facts(
         {

@@ -29,6 +29,7 @@ def _show(result: Flashed, folder: Path) -> None:
             "board": result.board + (" (emulated)" if result.emulated else f" on {result.port}" if result.port else ""),
             "stand-in": result.stand_in and f"{result.stand_in}: {STAND_IN}",
             "model": result.hash,
+            "compiler": result.compiler,
             "flash": _share(result.flash, result.flash_available),
             "RAM": _share(result.ram, result.ram_available),
             "stack": f"{result.stack:,} B used" if result.stack is not None else None,

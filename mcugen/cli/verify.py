@@ -12,6 +12,7 @@ from mcugen.data import DataOptions
 def print_verification(result: Verification) -> None:
     columns: dict[str, list[object]] = {
         "on": [check.place for check in result.checks],
+        "compiler": [check.compiler for check in result.checks],
         "samples": [check.samples for check in result.checks],
         "layer by layer": [check.traced for check in result.checks],
         "mismatches": [check.mismatches for check in result.checks],

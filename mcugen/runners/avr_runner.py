@@ -21,12 +21,12 @@ class AvrRunner(PipedRunner, Emulator):
     def __init__(self, code: Code, folder: Path, build: Build) -> None:
         super().__init__(code, folder, build, "avr_pipe.c")
         self.chip = avr.choose_chip(code.plan.flash, code.plan.ram + self.interface.port_bytes)
+        self.compiler = build.compiler or avr.avr_compiler(self.chip)
         self.platform = f"simulated {self.chip}"
         self.macs_per_second = 3e5 if code.graph.precision == "float32" else 2e6
 
     def link(self, name: str, sources: Sequence[Path]) -> Path:
-        compiler = self.build.compiler or avr.avr_compiler(self.chip)
-        return compilers.build(compiler, sources, self.folder / f"{name}.elf", self.build.flags)
+        return compilers.build(self.compiler, sources, self.folder / f"{name}.elf", self.build.flags)
 
     def exchange(self, program: Path, requests: bytes, samples: int) -> tuple[bytes, str | None]:
         try:

@@ -10,6 +10,7 @@ from mcugen.runners.qemu_runner import QemuRunner
 from mcugen.runners.runner import Build, Emulator
 from mcugen.targets.cpus import find_cpu
 from mcugen.targets.target import Target
+from mcugen.toolchain.compilers import Compiler, compiler_for
 from mcugen.toolchain.process import find_tool
 
 
@@ -23,18 +24,25 @@ def emulated_cpu(code: Code, name: str | None) -> Target:
     return cpu
 
 
-def open_emulator(code: Code, folder: Path, build: Build, cpu: Target) -> Emulator:
+def require_tools(cpu: Target, compiler: Compiler | None = None) -> None:
     """Raises McugenError if the CPU's compiler or emulator is not installed."""
-    assert cpu.compiler
-    find_tool(build.compiler[0] if build.compiler else cpu.compiler)
+    find_tool((compiler or compiler_for(cpu))[0])
     if cpu.isa == "avr":
         simavr.host_program("meter")
+    elif cpu.emulation.program:
+        find_tool(cpu.emulation.program)
+    else:
+        require("unicorn", "emulate")
+        require("capstone", "emulate")
+
+
+def open_emulator(code: Code, folder: Path, build: Build, cpu: Target) -> Emulator:
+    """Raises what `require_tools` does."""
+    require_tools(cpu, build.compiler)
+    if cpu.isa == "avr":
         return AvrRunner(code.on(cpu), folder, build)
     if cpu.emulation.program:
-        find_tool(cpu.emulation.program)
         return QemuRunner(code, folder, build, cpu)
-    require("unicorn", "emulate")
-    require("capstone", "emulate")
     from mcugen.runners.unicorn_runner import UnicornRunner
 
     return UnicornRunner(code, folder, build, cpu)

@@ -19,7 +19,7 @@ from mcugen.runners.piped import PipedRunner
 from mcugen.runners.runner import HANG, Build, Emulator, Footprint, Profile, PushProfile, once
 from mcugen.targets.cost import Flash
 from mcugen.targets.target import Target
-from mcugen.toolchain import compilers
+from mcugen.toolchain import compilers, ziglang
 from mcugen.toolchain.elf import Image, read_image
 from mcugen.toolchain.process import ToolTimeoutError, complaint, run_tool
 
@@ -45,20 +45,23 @@ class QemuRunner(PipedRunner, Emulator):
         super().__init__(code, folder, build, "qemu_pipe.c")
         self.cpu, self.platform = cpu, f"emulated {cpu.name}"
         self.macs_per_second = 1e8 if code.graph.precision == "int8" else 2e7
+        self.compiler = build.compiler or compilers.compiler_for(cpu)
         for_linker = (flag for flag in build.extra if flag.startswith(("-m", "-flto")))
         self._linker = (*compilers.compiler_for(cpu), *for_linker)
         self._model = once(functools.partial(self._compile, self.source))
         self._measuring = once(lambda: self._link_measuring("measuring", self.source))
 
     def _compile(self, source: Path) -> Path:
-        compiler, flags = self.build.compiler or compilers.compiler_for(self.cpu), self.build.flags
-        return compilers.build(compiler, [source], source.with_suffix(".o"), [*compilers.APART, *flags, "-c"])
+        flags = [*compilers.APART, *self.build.flags, "-c"]
+        return compilers.build(self.compiler, [source], source.with_suffix(".o"), flags)
 
     def link(self, name: str, sources: Sequence[Path], defines: Sequence[str] = ()) -> Path:
         harness, source = sources
         machine, model = self.cpu.emulation.machine, self._model() if source == self.source else self._compile(source)
         flags = ["-O1", *defines, f"-I{MACHINES}", "-nostartfiles", f"-T{MACHINES / f'{machine}.ld'}"]
         sources = [harness, MACHINES / f"{machine}.c", model]
+        if ziglang.is_it(self._linker):
+            sources, flags = [*sources, MACHINES / "libc" / "libc.c"], [*flags, f"-I{MACHINES / 'libc'}"]
         return compilers.build(self._linker, sources, self.folder / f"{name}.elf", [*flags, *compilers.DROP_UNUSED])
 
     def _link_measuring(self, name: str, source: Path) -> Path:

@@ -18,7 +18,7 @@ from mcugen.ir.numerics import Array
 from mcugen.runners.calls import Call
 from mcugen.runners.code import Code
 from mcugen.targets.cost import Flash
-from mcugen.toolchain.compilers import LEVELS
+from mcugen.toolchain.compilers import LEVELS, Compiler
 from mcugen.toolchain.elf import Symbol
 
 Trace = dict[int, bytearray]  # one inference's results, by the layer's index
@@ -35,7 +35,7 @@ class Build:
     level: str = "-O2"
     defines: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()  # other flags
-    compiler: tuple[str, ...] | None = None  # None: the platform's usual one
+    compiler: Compiler | None = None  # None: the platform's usual one
     sanitize: bool = False  # on the host: AddressSanitizer and UndefinedBehaviorSanitizer
 
     def __post_init__(self) -> None:
@@ -91,6 +91,7 @@ class Runner(ABC):
     """A `Callee` that builds the C itself. Runs may come from several threads, as each starts a program afresh."""
 
     platform: str  # in reports
+    compiler: Compiler  # of the model
     macs_per_second: float  # roughly, to size the work
     has_words = True
     plain: Callable[[], object]  # each builds its program on first use

@@ -10,6 +10,7 @@ import numpy as np
 
 from mcugen.backend.interface import PUSHING, Function, unpack
 from mcugen.backend.ports import Value
+from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array
 from mcugen.runners import machine
 from mcugen.runners.calls import Call, CodeFaultError, calls_of, typical_call
@@ -90,7 +91,8 @@ class Caller:
         return b"".join(contents[value][: value.bytes] for value in function.results)
 
     def _in_float_register(self, value: Value) -> bool:
-        return value.dtype == "float32" and "-mfloat-abi=hard" in (*self.runner.compiler, *self.runner.build.flags)
+        flags = *self.runner.compiler[1:], *self.runner.build.flags
+        return value.dtype == "float32" and any(flag.endswith(("-mfloat-abi=hard", "-eabihf")) for flag in flags)
 
     def _buffer(self, value: Value, data: bytes | None, offset: int, state: int) -> Buffer:
         """With this data, or else with garbage. Only a state keeps what it held."""
@@ -121,11 +123,14 @@ class UnicornRunner(Emulator):
         self.traced = once(lambda: self._link("traced", self.traced_source(machine.LOG), [self.interface.calc]))
 
     def _link(self, name: str, source: Path, functions: Iterable[Function]) -> Image:
-        kept = compilers.keeping([function.symbol for function in functions])
+        kept = compilers.keeping(symbols := [function.symbol for function in functions])
         hosted = compilers.has_c_library(self.compiler) and "-ffreestanding" not in (*self.compiler, *self.build.flags)
         flags = [*compilers.DROP_UNUSED, *self.build.flags, "-nostdlib", f"-T{self._script.name}", *kept]
         libraries = ["-lc", "-lgcc"] if hosted else ["-ffreestanding", "-lgcc"]
-        return read_image(compilers.build(self.compiler, [source], self.folder / f"{name}.elf", flags, libraries))
+        image = read_image(compilers.build(self.compiler, [source], self.folder / f"{name}.elf", flags, libraries))
+        if missing := [symbol for symbol in symbols if symbol not in image.functions]:  # ziglang links without them
+            raise McugenError(f"{self.source.name} does not define {missing[0]}: export again")
+        return image
 
     def run(self, calls: Sequence[Call]) -> list[bytes]:
         calc = self.interface.calc

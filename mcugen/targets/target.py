@@ -53,6 +53,7 @@ class Target(TomlTable, frozen=True, kw_only=True):
     code: CodeSize = CodeSize()
     compiler: str | None = None  # None: the host's
     flags: tuple[str, ...] = ()
+    ziglang_flags: tuple[str, ...] = ()  # in place of those two; none if ziglang cannot build for it
     startup: str | None = None  # a file in firmware/cores, unless the compiler brings its own
     assembly_guard: tuple[str, ...] = ()  # the macros that a compiler sets for a CPU that runs this one's assembly
     narrow_guard: str = ""  # a test for #if: whether untuned C meets few registers and no wide multiply

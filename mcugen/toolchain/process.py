@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import signal
 import subprocess
+import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
@@ -48,7 +50,8 @@ def command_line(command: Command) -> str:
 
 def find_tool(tool: PathLike) -> str:
     """The program's path; or an error that says how to install it."""
-    if path := shutil.which(tool):
+    beside_mcugen = Path(sysconfig.get_path("scripts"), f"{os.fspath(tool)}{'.exe' * (os.name == 'nt')}")
+    if path := shutil.which(tool) or shutil.which(beside_mcugen):  # an extra's program, in an inactive environment
         return str(Path(path).absolute())
     raise MissingToolError(f"cannot find {os.fspath(tool)}: {install_hint(os.fspath(tool))}")
 
@@ -95,6 +98,13 @@ def run_tool(
     if check and result.returncode:
         raise McugenError(f"{name} failed: {complaint(result)}")
     return result
+
+
+def tool_version(command: Command) -> str | None:
+    """The first version number that the command prints."""
+    result = run_tool(command, timeout=60, check=False)
+    text = re.sub(r"\(.*?\)", "", (result.stdout + result.stderr).decode(errors="replace"))
+    return version[0] if (version := re.search(r"\d+(\.\d+)+", text)) else None
 
 
 def complaint(result: "subprocess.CompletedProcess[bytes]") -> str:

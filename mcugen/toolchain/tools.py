@@ -23,12 +23,12 @@ def _packaged(purpose: str, debian: str, homebrew: str, msys2: str | None) -> To
 
 
 TOOLS = {
-    "gcc": _packaged("verify on this computer, and bench", "gcc", "gcc", "gcc"),
+    "gcc": _packaged("build for this computer, unless ziglang does", "gcc", "gcc", "gcc"),
     "arm-none-eabi-gcc": _packaged(
-        "build for Cortex-M", "gcc-arm-none-eabi", "--cask gcc-arm-embedded", "arm-none-eabi-gcc"
+        "build for Cortex-M, unless ziglang does", "gcc-arm-none-eabi", "--cask gcc-arm-embedded", "arm-none-eabi-gcc"
     ),
     "riscv64-unknown-elf-gcc": _packaged(
-        "build for RISC-V",
+        "build for RISC-V, unless ziglang does",
         "gcc-riscv64-unknown-elf",
         "riscv-software-src/riscv/riscv-tools",
         "riscv64-unknown-elf-gcc",
@@ -45,5 +45,5 @@ TOOLS = {
         "brew install arduino-cli",
         "winget install ArduinoSA.CLI",
     ),
-    "pyocd": Tool("program the micro:bit", *["pip install pyocd"] * 3),
+    "pyocd": Tool("program the micro:bit", *["pip install pyocd, as mcugen's extra [pyocd] does"] * 3),
 }

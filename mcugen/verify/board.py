@@ -7,19 +7,23 @@ from pathlib import Path
 import numpy as np
 
 from mcugen.backend.interface import pack
-from mcugen.errors import UsageError
+from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike, scratch_folder
 from mcugen.ir import interpreter
 from mcugen.ir.numerics import Array
 from mcugen.runners.board import Connection, choose_board, devices, open_emulator, open_port, required_board
 from mcugen.runners.board.emulators import emulator_of
 from mcugen.runners.board.firmware import STORED_SAMPLES, Firmware, build_firmware
+from mcugen.runners.board.fit import check_cpu
 from mcugen.runners.board.sketch import build_sketch
 from mcugen.runners.code import Code
 from mcugen.store.export_folder import Export
 from mcugen.targets.board import Board
+from mcugen.toolchain import ziglang
+from mcugen.toolchain.compilers import compiler_for, describe
 from mcugen.verify.compare import compare_untraced
 from mcugen.verify.findings import Findings
+from mcugen.verify.footprint import with_measured_stack
 from mcugen.verify.probes import probe_inputs
 from mcugen.verify.reference import Reference
 from mcugen.verify.stream import LEAST_RESULTS, compare_stream
@@ -49,8 +53,21 @@ def compare_board(code: Code, connection: Connection, inputs: Array) -> tuple[Fi
     return findings, len(inputs)
 
 
+def _is_sketch(board: Board, emulated: bool) -> bool:
+    return bool(board.arduino and not (emulated and board.stand_in))
+
+
+def firmware_compiler(board: Board, emulated: bool) -> str:
+    return "arduino-cli" if _is_sketch(board, emulated) else describe(compiler_for(board.target))
+
+
 def self_testing_firmware(export: Export, board: Board, folder: Path, emulated: bool = False) -> Firmware:
-    build = build_sketch if board.arduino and not (emulated and board.stand_in) else build_firmware
+    build = build_sketch if _is_sketch(board, emulated) else build_firmware
+    check_cpu(export, board)
+    if build is build_firmware and ziglang.is_it(compiler_for(board.target)):
+        if chosen := [flag for flag in board.flags if flag.startswith("-m")]:  # its runtime would not heed them
+            raise McugenError(f"{board.name}'s flag {chosen[0]} needs {board.target.compiler}, not {ziglang.NAME}")
+        export = with_measured_stack(export, board.target)
     return build(export, board, folder, lambda: _stored_samples(Code.of(export)))
 
 

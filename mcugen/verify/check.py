@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from mcugen import metrics
 from mcugen.ir.numerics import Array
 from mcugen.runners.runner import Runner
+from mcugen.toolchain.compilers import describe
 from mcugen.verify.compare import compare_batch, compare_helpers
 from mcugen.verify.findings import Failure, Findings
 from mcugen.verify.stream import compare_stream
@@ -33,6 +34,7 @@ class Check:
     accuracy: float | None
     failure: Failure | None  # the one at the earliest layer
     score: metrics.Score | None = None  # behind the accuracy, where nothing differs
+    compiler: str | None = None  # its name and version; None for a real board, which was programmed earlier
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +102,8 @@ class _Checker:
                 break
         traced = min(self.trial.thorough, samples) if self.trial.trace else 0
         others = self.helpers.result(), self.stream.result()
-        return summarize(self.trial.runner.platform, [*batches, *others], samples, traced, labels)
+        check = summarize(self.trial.runner.platform, [*batches, *others], samples, traced, labels)
+        return replace(check, compiler=describe(self.trial.runner.compiler))
 
 
 def run_checks(trials: Sequence[Trial], labels: Array | None = None, progress: Progress | None = None) -> list[Check]:

@@ -11,7 +11,7 @@ from tests import needs
 
 WITHOUT_EXTRAS = """
 import sys
-sys.modules.update(dict.fromkeys(["unicorn", "capstone", "matplotlib", "onnx", "tflite", "pooch"]))
+sys.modules.update(dict.fromkeys(["unicorn", "capstone", "matplotlib", "onnx", "tflite", "pooch", "ziglang"]))
 from mcugen.cli import main
 main(["demo", "--json"])
 """
@@ -27,11 +27,12 @@ def test_the_demo_needs_only_python_and_gcc(tmp_path):
     result = json.loads(subprocess.check_output([sys.executable, "-c", WITHOUT_EXTRAS], cwd=place, env=environment))
     verification = result["verification"]
     assert (verification["samples"], verification["mismatches"]) == (1000, 0) and verification["accuracy"] > 0.96
-    assert "loops were not run" in verification["notes"][0]
+    assert "loops were not run" in verification["notes"][0] and "on the host alone" in verification["notes"][1]
     assert result["export"]["target"] == "cortex-m4"
     assert (place / "mcugen-demo" / "nerve.c").is_file() and (place / result["model"]).is_file()
 
 
-def test_a_missing_compiler_is_named_before_training(tmp_path):
+def test_a_missing_compiler_is_named_before_training(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     result = CliRunner().invoke(main, ["demo", "-o", str(tmp_path / "out")], env={"PATH": str(tmp_path), "CC": ""})
     assert result.exit_code == 1 and "cannot find gcc" in result.stderr and "epoch 1" not in result.stderr

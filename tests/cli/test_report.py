@@ -72,6 +72,7 @@ def test_it_leads_with_the_exported_models_accuracy_and_shows_every_column(tmp_p
     export = mcugen.export_model(model, tmp_path / "out", precision="int8", max_loss=100)
     assert export.quality.accuracy_after != model.training["test"]["accuracy"]
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     page = Page(mcugen.write_report(export.folder))
     assert page.percentages[0] == f"{export.quality.accuracy_after:.2%}"
     assert set(names) <= set(page.text)
@@ -80,6 +81,7 @@ def test_it_leads_with_the_exported_models_accuracy_and_shows_every_column(tmp_p
 def test_windows_without_a_cross_compiler(tmp_path, monkeypatch):
     folder = exported(tmp_path, "conv1d", ("x", "y", "z"), window=4)
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     report = mcugen.write_report(folder)
     assert "cycles were not measured" in report.notes[0] and "Work by layer" in Page(report).text
     assert "<b>a" in Page(report).text and "A misclassified sample" in Page(report).figures

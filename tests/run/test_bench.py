@@ -82,6 +82,7 @@ def test_portable_code_is_measured_on_a_stand_in(cli, exported):
 
 def test_without_a_cross_compiler(cli, exported, monkeypatch):
     which = shutil.which
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     monkeypatch.setattr(process.shutil, "which", lambda tool: None if "arm" in str(tool) else which(tool))
     result = cli("bench", exported(), "--json")
     assert (result["cycles"], result["estimated"], result["flash"] > 0) == (None, True, True)

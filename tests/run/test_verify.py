@@ -95,11 +95,14 @@ def test_harmless_edits_pass(cli, exported):
 
 
 @pytest.mark.parametrize("missing", ["arm-none-eabi-gcc", "unicorn"])
-def test_it_says_where_the_tuned_loops_were_not_run(cli, exported, monkeypatch, missing):
-    folder, which = exported("cortex-m0"), shutil.which
+@pytest.mark.parametrize(("target", "options"), [("cortex-m0", {}), (None, {"board": "microbit"})])
+def test_it_does_not_pass_unless_the_code_for_the_chip_ran(cli, exported, monkeypatch, missing, target, options):
+    folder, which = exported(target, **options), shutil.which
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     monkeypatch.setitem(sys.modules, missing, None)
     monkeypatch.setattr(process.shutil, "which", lambda tool: None if tool == missing else which(tool))
-    assert re.search(f"tuned cortex-m0 loops were not run.*{missing}", cli("verify", folder, "--samples", 2))
+    assert re.fullmatch(f"Error: .*cortex-m0.*--on host.*{missing}.*\n", cli("verify", folder, status=1))
+    assert "Passed" in cli("verify", folder, "--on", "host", "--samples", 2)
     assert missing in cli("verify", folder, "--on", "emulator", status=1)
 
 

@@ -15,7 +15,7 @@ from mcugen.runners.code import Code
 from mcugen.store.export_folder import Export
 from mcugen.targets.board import FIRMWARE, Board
 from mcugen.targets.boards import STAND_IN, port_source
-from mcugen.toolchain.compilers import BUILD_SECONDS, DROP_UNUSED, compiler_for
+from mcugen.toolchain.compilers import BUILD_SECONDS, DROP_UNUSED, compiler_for, objcopy, run_compiler
 from mcugen.toolchain.elf import read_image
 from mcugen.toolchain.process import run_tool
 
@@ -97,12 +97,11 @@ class _Builder:
         board, self.stack_need = sources.board, sources.stack_need
         self.is_avr = board.target.isa == "avr"
         compiler = compiler_for(board.target)
-        self.objcopy = compiler[0].removesuffix("gcc") + "objcopy"
         self.compiler = (*compiler, *([f"-mmcu={board.chip}"] if self.is_avr else []), *board.flags, *DROP_UNUSED)
         self.model_command: tuple[str, ...] = ()
         core, port = board.target.startup, port_source(board)
         shared = [FIRMWARE / "harness.c", FIRMWARE / "port.h", *(FIRMWARE / "ports").glob("*.h")]
-        shared += [FIRMWARE / "cores" / name for name in ("runtime.c", core, "link.ld")] if core else []
+        shared += [FIRMWARE / "cores" / name for name in ("runtime.c", core)] if core else []
         shared += [STAND_IN / "Arduino.h", STAND_IN / "core.cpp"] if board.arduino else []
         for path in shared:
             shutil.copyfile(path, self.folder / path.name)
@@ -117,7 +116,7 @@ class _Builder:
 
     def compile_model(self, level: str) -> None:
         source = f"export/{self.sources.export.name}.c"
-        self.model_command = self._run(*self.compiler, level, "-c", source, "-o", "model.o")
+        self.model_command = run_compiler(self.compiler, [level, "-c", source, "-o", "model.o"], self.folder)
 
     def stack_room(self, bare: Firmware) -> int:
         """All free RAM on AVR. Elsewhere ample room, which leaves the image fit for a smaller emulator if it can."""
@@ -133,16 +132,18 @@ class _Builder:
             return ("-Wl,--defsym=__DATA_REGION_LENGTH__=0xf000,--defsym=__TEXT_REGION_LENGTH__=0x400000",)
         memory = self.board.emulator if self.board.stand_in and self.board.emulator else self.board.memory
         symbols = {"FLASH_START": memory.flash_start, "RAM_START": memory.ram_start, "STACK_BYTES": stack}
-        defined = ",".join(f"--defsym={name}={value:#x}" for name, value in symbols.items())
-        return ("-ffreestanding", "-nostdlib", f"-Wl,{defined}", "-T", "link.ld", "-lgcc")
+        defined = "".join(f"{name} = {value:#x};\n" for name, value in symbols.items())  # ziglang has no --defsym
+        (self.folder / "link.ld").write_bytes(defined.encode() + (FIRMWARE / "cores" / "link.ld").read_bytes())
+        return ("-ffreestanding", "-nostdlib", "-T", "link.ld", "-lgcc")
 
     def link(self, samples: Array, stack: int) -> Firmware:
         self.sources.render(samples)
+        arguments = ["-Os", *self.flags, "model.o", *self.files, *self._layout(stack), "-o", ELF]
         commands = (
             self.model_command,
-            self._run(*self.compiler, "-Os", *self.flags, "model.o", *self.files, *self._layout(stack), "-o", ELF),
-            self._run(self.objcopy, "-O", "ihex", "-j", ".text", "-j", ".data", ELF, HEX),
-            self._run(self.objcopy, "-O", "binary", "-j", ".text", "-j", ".data", ELF, BIN),
+            run_compiler(self.compiler, arguments, self.folder),
+            self._run(*objcopy(self.compiler, "ihex"), ELF, HEX),
+            self._run(*objcopy(self.compiler, "binary"), ELF, BIN),
         )
         own_ram = read_image(self.folder / ELF).static_ram + self.stack_need
         ram, flash = self.board.beside_core(own_ram, (self.folder / BIN).stat().st_size)
