@@ -33,6 +33,7 @@ def separable(precision):
 
 BUILDS = [
     *[("int8", cpu, "speed", "-O2") for cpu in ("cortex-m0", "cortex-m3", "cortex-m4", "rv32imc", "avr")],
+    ("int8", "cortex-m55", "speed", "-O2"),
     ("int8", "cortex-m0", "memory", "-Os"),
     ("float32", "cortex-m4", "speed", "-O2"),
     ("int16", "cortex-m4", "speed", "-O2"),

@@ -18,12 +18,14 @@ from mcugen.runners.emulators import emulated_cpu, open_emulator
 from mcugen.runners.host import HostRunner
 from mcugen.runners.runner import Build
 from mcugen.store.export_folder import read_export
+from mcugen.targets.cpus import CPUS
 from mcugen.verify.check import Trial, run_checks
 from mcugen.verify.compare import compare_outputs
 from mcugen.verify.probes import probe_inputs
 from tests import needs
 
 SAMPLES = 16  # enough for every pair of buffer misalignments
+CPU_NAMES = [name for name in CPUS if name != "cortex-m85"]  # which has the M55's C, and its emulator
 
 
 def generate(graph, cpu="portable", optimize="speed", *, name="nerve", classes=(), **options):

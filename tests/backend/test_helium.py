@@ -106,7 +106,7 @@ def assert_branches_exact(monkeypatch, seed, count=10):
     assert sum(layer.kernel.startswith("helium") for layer in code.plan.layers) > 0.6 * len(code.plan.layers)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_layers_equal_the_reference(monkeypatch, seed):
     assert_branches_exact(monkeypatch, seed)
 

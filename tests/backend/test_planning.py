@@ -19,12 +19,11 @@ from mcugen.ir.graph import Graph, Node
 from mcugen.ir.model import Model
 from mcugen.ir.ops import MaxPool, Window
 from mcugen.runners.runner import Build
-from mcugen.targets.cpus import CPUS
 from mcugen.verify.probes import probe_inputs
 from tests.footprints import margins, random_margins
 from tests.graphs import Builder, every_operator
 from tests.random_graphs import random_case
-from tests.support import assert_exact, generate, measure, open_runner
+from tests.support import CPU_NAMES, assert_exact, generate, measure, open_runner
 
 RELU = {"relu": True, "rounding": "twice"}
 
@@ -192,7 +191,7 @@ def test_estimates_are_never_low_and_not_far_high(graph, cpu):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("cpu", CPU_NAMES)
 def test_no_figure_of_a_random_model_is_below_the_truth(cpu, seed):
     for margin in random_margins(random.Random(f"{cpu} {seed}"), cpu):
         assert margin.flash_ratio >= 1 and margin.spare_ram >= 0, margin

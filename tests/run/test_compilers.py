@@ -11,7 +11,7 @@ from mcugen.toolchain.process import run_tool
 from tests import needs
 from tests.graphs import PRECISIONS, Builder, every_operator, small_cnn
 from tests.random_graphs import random_case
-from tests.support import generate
+from tests.support import CPU_NAMES, generate
 from tests.toolchains import CHIPS, WARNINGS, assert_silent_and_exact
 
 
@@ -48,7 +48,7 @@ def test_clang_builds_the_tuned_loops(cpu, target, tmp_path):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("cpu", CPU_NAMES)
 def test_gnu_extensions_are_guarded(cpu, precision, tmp_path):
     """What a compiler other than GCC and clang would see, on a CPU that has every tuned instruction."""
     needs.program("arm-none-eabi-gcc")
@@ -131,7 +131,7 @@ def test_cppcheck_finds_nothing(cpu, precision, tmp_path):
     assert cppcheck(generate(every_operator(precision), cpu), tmp_path) == ""
 
 
-@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("cpu", CPU_NAMES)
 def test_cppcheck_finds_nothing_in_a_random_graph(cpu, tmp_path):
     assert cppcheck(random_case(random.Random(cpu), cpu=cpu).generate(), tmp_path) == ""
 

@@ -9,13 +9,12 @@ from hypothesis import strategies as st
 
 from mcugen.ir.model import Model
 from mcugen.runners.runner import Build
-from mcugen.targets.cpus import CPUS
 from tests.graphs import PRECISIONS, Builder
 from tests.random_graphs import assert_case_exact, random_case
-from tests.support import check, generate
+from tests.support import CPU_NAMES, check, generate
 
 
-@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("cpu", CPU_NAMES)
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_random_graphs(precision, cpu):
     @seed(f"{precision} {cpu}")
