@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mcugen.backend import program
+from mcugen.backend.plan import offers
 from mcugen.ir import ops
 from mcugen.ir.graph import INPUT, Graph, Node
 from mcugen.ir.numerics import Quant, Rescale
@@ -23,7 +23,7 @@ def choose(monkeypatch):
     """Makes selection take the first AVR step that passes each layer's test."""
 
     def install(*tests):
-        offered, remaining = program.candidates, iter(tests)
+        offered, remaining = offers.candidates, iter(tests)
 
         def chosen(job):
             steps = offered(job)
@@ -32,7 +32,7 @@ def choose(monkeypatch):
             passes = next(remaining)
             return [next(step for step in steps if step.template == "avr" and passes(step))]
 
-        monkeypatch.setattr(program, "candidates", chosen)
+        monkeypatch.setattr(offers, "candidates", chosen)
 
     return install
 

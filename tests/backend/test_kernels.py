@@ -1,8 +1,11 @@
 """Each tuned int8 kernel on each of its CPUs, at the edges of its tile, with extreme weights."""
 
+from pathlib import Path
+
 import pytest
 
 from mcugen.backend import kernels
+from mcugen.ir.ops import Linear
 from mcugen.targets.cpus import CPUS
 from mcugen.toolchain import compilers
 from tests import needs
@@ -202,21 +205,10 @@ def test_sums_past_a_packed_field_fall_back(cpu, sign):
 
 
 def test_every_kernel_in_the_table_has_a_test():
-    elsewhere = {
-        "running",
-        "direct",
-        "pool",
-        "elementwise",
-        "binary",
-        "moves",
-        "softmax",
-        "avr",
-        "sliding",
-        "conversion",
-        "trees",
-        "trees as code",
-    }
-    assert set(TABLE) <= set(CASES) | elsewhere | {kernel.name for kernel in kernels.helium.KERNELS}
+    """tests/operators runs each operator's usual kernel. One that competes for weighted layers needs its own cases."""
+    competing = {name for name, kernel in TABLE.items() if any(issubclass(op, Linear) for op in kernel.operators)}
+    with_a_file = {name for name in competing if Path(__file__).with_name(f"test_{name.split()[0]}.py").is_file()}
+    assert competing - set(CASES) - with_a_file == {"direct", "running", "column"}  # the last is in test_rings.py
 
 
 @pytest.mark.parametrize(

@@ -44,10 +44,10 @@ def test_version_and_an_unknown_command():
     ],
 )
 def test_errors_are_one_line_with_their_status(monkeypatch, error, status, line):
-    def fail(model):
+    def fail(model, **options):
         raise error
 
-    monkeypatch.setattr("mcugen.cli.inspect.inspect_model", fail)
+    monkeypatch.setattr("mcugen.cli.inspect.load_model", fail)
     result = CliRunner().invoke(main, ["inspect", "model.npz"])
     assert (result.exit_code, result.stdout, result.stderr) == (status, "", f"Error: {line}\n")
 

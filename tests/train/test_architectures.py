@@ -104,7 +104,7 @@ def test_same_padding_with_a_stride_puts_the_odd_cell_last(tmp_path):
         (['type = "add", with = "later"', DENSE], "'add1'.*'later'"),
         (['type = "dense", unit = 7'], r"layer 1 \(dense\).*unknown key `unit`"),
         (['type = "conv", filters = 2'], r"layer 1 \(conv\).*`size`"),
-        (['type = "lstm"'], "unknown type 'lstm'; the types are dense, conv"),
+        (['type = "capsule"'], "unknown type 'capsule'; the types are dense, conv"),
         (["units = 3"], "layer 1 has no type"),
         (['type = "dense", bits = 3'], "layer 1.*3.*bits"),
         (['type = "dense", activation = "gelu"'], "layer 1.*'gelu'"),

@@ -55,5 +55,5 @@ def described(fqbn: str, details: arduino_cli.Details) -> Board:
 def _cpu(recipe: str) -> str:
     """From the command that compiles C. A CPU that mcugen does not tune for gets the portable code."""
     found = _CPU_IN_RECIPE.search(recipe)
-    name = found[found.lastindex or 0].replace("riscv", "rv32imc") if found else None
+    name = found[found.lastindex or 0] if found else None
     return next((cpu.name for cpu in CPUS.values() if name in (cpu.name, *cpu.aliases)), DEFAULT_CPU)
