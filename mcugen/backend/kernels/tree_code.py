@@ -1,7 +1,7 @@
 """Trees as instructions, which is about five times as fast as a table and takes two thirds more flash."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -40,10 +40,10 @@ class Twin:
     walk: trees.Walk
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Branches(Parameters):
     listing: Listing
-    twin: Twin
+    twin: Twin = field(compare=False)
     tallies: int
 
 

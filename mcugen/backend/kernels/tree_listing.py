@@ -20,10 +20,10 @@ OPPOSITE = {"hi": "ls", "ls": "hi"}
 Code = tuple[str, int]  # instructions, and their bytes
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Listing:
-    trees: list[list[str]]  # each one's lines
-    loads: list[str]  # that fill the registers
+    trees: tuple[str, ...]  # each one's lines
+    loads: tuple[str, ...]  # that fill the registers
     lanes: tuple[str, ...]  # the registers that hold the tallies, if any do
     bytes: int
 
@@ -40,14 +40,14 @@ def listing(splits: Splits, codes: Array, count: int, tallies: int, is_wide: boo
     free, lanes = registers(is_wide, tallies)
     homes = dict(zip(range(count - 1, splits.features.min() - 1, -1), free, strict=False))
     writer = _Writer(splits, codes.tolist(), homes, lanes, bool(tallies), is_wide)
-    trees = [writer.tree(root) for root in splits.roots.tolist()]
+    trees = tuple("\n".join(writer.tree(root)) for root in splits.roots.tolist())
     loads = [
         f"{writer.load(byte)[0]}; mov {home}, r1"
         if byte >= NEAR_BYTES or _is_high(home)
         else f"ldrb {home}, [r0, #{byte}]"
         for byte, home in homes.items()
     ]
-    return Listing(trees, loads, lanes, writer.size + 6 * len(loads) + 48)
+    return Listing(trees, tuple(loads), lanes, writer.size + 6 * len(loads) + 48)
 
 
 def _is_high(register: str) -> bool:
