@@ -30,6 +30,7 @@ MOST_CENTERS, CENTER_VALUES, SAMPLES_PER_CENTER = 64, 2048, 4  # so the centers 
 MOST_CLUSTERS, SAMPLES_PER_CLUSTER, ROUNDS = 8, 20, 12
 CAUTION = 1.65  # standard errors, so that the stated rate holds for 19 sets in 20
 DRIFTING = 6  # times the squared distance within a stretch; the distance to the middle then counts double
+LOG_MARGIN = 1.15  # a log's rows are not independent, and its next stretch may wander further than any so far
 SHRINKAGE = 0.1  # of the mean variance, which each axis gains
 MIDDLE_WEIGHT = 2.0  # of the distance to the middle against that to the nearest, each as a share of its usual size
 USUAL_DISTANCE = 128  # levels, to the nearest center; the score saturates some 150 times as far out
@@ -39,14 +40,15 @@ WHITENED = Quant("int16", 1.0, 0)
 def train_detector(pool: Pool, false_alarms: float, seed: int) -> Model:
     """`false_alarms` is a share. The threshold comes from each sample's score in a detector that never saw it."""
     front, random = front_of(pool), np.random.default_rng(seed)
-    rows = _rows(front, pool.x)
-    if drifts := pool.x.ndim == 2 and is_serial(pool) and _drifts(rows, random):
+    rows, is_log = _rows(front, pool.x), pool.x.ndim == 2 and is_serial(pool)
+    if drifts := is_log and _drifts(rows, random):
         rows = _rows(front := squashed_front(pool), pool.x)
     quant, folds, scores = front.quants[front.output], _folds(pool, random), np.zeros(len(rows))
     for held in (folds == fold for fold in np.unique(folds)):
         trial = Graph.chain(rows.shape[1:], _layers(rows[~held], INPUT, quant, drifts, random), quant)
         scores[held] = interpreter.run(trial, rows[held])[0][:, 0]
-    threshold = int(np.clip(math.ceil(upper_limit(scores, false_alarms, CAUTION)), 1, MOST_GAP - 1))
+    limit = upper_limit(scores, false_alarms, CAUTION) * (LOG_MARGIN if is_log else 1)
+    threshold = int(np.clip(math.ceil(limit), 1, MOST_GAP - 1))
     *layers, last = _layers(rows, front.output, quant, drifts, random)
     last = Node.of(last.name, last.op, last.inputs, Quant("int16", float(np.float32(1 / threshold)), threshold))
     alarm = Alarm(false_alarms, len(scores), int(np.sum(scores > threshold)), pool.names)
