@@ -146,7 +146,7 @@ def _emulate(
     result = _from_profiles(runner.code, profiles, footprint, cpu, build)
     waits = (
         f" and the flash wait states of {own_flash.name}"
-        if own_flash
+        if own_flash and not cpu.emulation.program
         else " and no flash wait states" * bool(cpu.flash)
     )
     notes += notes_on_bounds(runner, result.flash, result.ram)

@@ -97,8 +97,8 @@ def verify_export(
         if "host" in asked or not asked:
             trials.append(scope.trial(HostRunner(code, Path(scratch, "host"), scope.host_build(build)), HOST_SHARE))
         if "emulator" in asked or (not asked and (cpu or code.plan.target.is_tuned)):
-            trials.append(scope.emulator_trial(Path(scratch, "chip"), build, cpu, asked=bool(asked)))
-        elif code.plan.target.is_tuned and "board" not in asked:
+            trials += scope.emulator_trials(Path(scratch, "chip"), build, cpu, asked=bool(asked))
+        elif code.plan.target.is_tuned and not code.plan.target.emulation.optional and "board" not in asked:
             scope.notes.append(f"the tuned {code.plan.cpu} loops were not run: the host runs their plain C twins")
         elif export.board and "board" not in asked:
             scope.notes.append(f"the CPU of {export.board} cannot be emulated: the host ran the same portable C")
@@ -190,13 +190,16 @@ class _Scope:
         thorough = affordable(runner, *share)
         return Trial(runner, self.inputs(thorough), thorough)
 
-    def emulator_trial(self, folder: Path, build: Build, name: str | None, *, asked: bool) -> Trial:
+    def emulator_trials(self, folder: Path, build: Build, name: str | None, *, asked: bool) -> list[Trial]:
         cpu = emulated_cpu(self.code, name)
         try:
             runner = open_emulator(self.code, folder, build, cpu)
         except McugenError as error:
             if asked or name or isinstance(error, UsageError):
                 raise
+            if cpu.emulation.optional:
+                self.notes.append(f"the host ran the same C as the chip will, but no {cpu.name} core did: {error}")
+                return []
             raise MissingToolError(
                 f"cannot run the code that a {cpu.name} gets (--on host checks the host alone): {error}"
             ) from error
@@ -206,7 +209,7 @@ class _Scope:
         if not asked and len(trial.inputs) > trial.thorough:
             self.notes.append(f"the emulator ran the first {trial.thorough} samples; --on emulator runs them all")
             trial = replace(trial, inputs=trial.inputs[: trial.thorough])
-        return trial
+        return [trial]
 
 
 def _check_board(

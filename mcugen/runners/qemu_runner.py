@@ -21,6 +21,7 @@ from mcugen.targets.cost import Flash
 from mcugen.targets.target import Target
 from mcugen.toolchain import compilers, ziglang
 from mcugen.toolchain.elf import Image, read_image
+from mcugen.toolchain.frames import deepest_stacks
 from mcugen.toolchain.process import ToolTimeoutError, complaint, run_tool
 
 MACHINES = bundled("firmware") / "qemu"
@@ -49,17 +50,30 @@ class QemuRunner(PipedRunner, Emulator):
         for_linker = (flag for flag in build.extra if flag.startswith(("-m", "-flto")))
         self._linker = (*compilers.compiler_for(cpu), *for_linker)
         self._model = once(functools.partial(self._compile, self.source))
+        self._runtime = once(self._compile_runtime)
+        self._stacks = once(self._real_stacks)
         self._measuring = once(lambda: self._link_measuring("measuring", self.source))
 
     def _compile(self, source: Path) -> Path:
         flags = [*compilers.APART, *self.build.flags, "-c"]
         return compilers.build(self.compiler, [source], source.with_suffix(".o"), flags)
 
+    def _compile_runtime(self) -> list[Path]:
+        if not (name := self.cpu.emulation.runtime):
+            return []
+        compiler, flags = compilers.compiler_for(self.cpu), [*compilers.APART, "-O2", "-c"]
+        return [compilers.build(compiler, [MACHINES / name], self.folder / "runtime.o", flags)]
+
+    def _real_stacks(self) -> dict[str, int]:
+        if not (flags := self.cpu.emulation.frame_flags):
+            return {}
+        return deepest_stacks(compilers.compiler_for(self.cpu), self.source, [self.build.level, *flags])
+
     def link(self, name: str, sources: Sequence[Path], defines: Sequence[str] = ()) -> Path:
         harness, source = sources
         machine, model = self.cpu.emulation.machine, self._model() if source == self.source else self._compile(source)
         flags = ["-O1", *defines, f"-I{MACHINES}", "-nostartfiles", f"-T{MACHINES / f'{machine}.ld'}"]
-        sources = [harness, MACHINES / f"{machine}.c", model]
+        sources = [harness, MACHINES / f"{machine}.c", model, *self._runtime()]
         if ziglang.is_it(self._linker):
             sources, flags = [*sources, MACHINES / "libc" / "libc.c"], [*flags, f"-I{MACHINES / 'libc'}"]
         return compilers.build(self._linker, sources, self.folder / f"{name}.elf", [*flags, *compilers.DROP_UNUSED])
@@ -74,8 +88,8 @@ class QemuRunner(PipedRunner, Emulator):
         script = self.render("memory.ld", flash=FLASH, ram=RAM)
         kept = compilers.keeping([function.symbol for function in functions])
         flags = [*compilers.DROP_UNUSED, "-nostdlib", f"-T{script.name}", *kept]
-        output = self.folder / f"{name}.elf"
-        return read_image(compilers.build(self._linker, [self._model()], output, flags, ["-lc", "-lgcc"]))
+        objects, output = [self._model(), *self._runtime()], self.folder / f"{name}.elf"
+        return read_image(compilers.build(self._linker, objects, output, flags, ["-lc", "-lgcc"]))
 
     def exchange(self, program: Path, requests: bytes, samples: int) -> tuple[bytes, str | None]:
         replies, _, failure = self._boot(program, requests, samples)
@@ -84,7 +98,7 @@ class QemuRunner(PipedRunner, Emulator):
     def _boot(self, program: Path, requests: bytes, samples: int, *options: str) -> tuple[bytes, bytes, str | None]:
         """The replies, the measurements, and what went wrong."""
         emulation, failure = self.cpu.emulation, None
-        command = [emulation.program, "-machine", emulation.machine, *OPTIONS, *options]
+        command = [emulation.program, "-machine", emulation.machine, *OPTIONS, *emulation.options, *options]
         command += ["-kernel", f"../{program.name}"]
         with scratch_folder(self.folder) as name:
             for file, content in [("requests", requests), ("replies", b""), ("measures", b"")]:
@@ -101,7 +115,8 @@ class QemuRunner(PipedRunner, Emulator):
         replies, counts, failure = self._boot(program, self.requests(calls), len(calls), *COUNTING)
         results = self.results(calls, replies, failure)
         rows = np.frombuffer(counts, "<i8").reshape(len(calls), -1)
-        return Measured(results, int(rows[:, 0].max()), rows[:, 1:])
+        stack = max(int(rows[:, 0].max()), *(self._stacks().get(call.function.symbol, 0) for call in calls))
+        return Measured(results, stack, rows[:, 1:])
 
     def profile(self, inputs: Array) -> Profile:
         calc = self.interface.calc

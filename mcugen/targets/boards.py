@@ -11,7 +11,7 @@ from mcugen.errors import McugenError, UsageError
 from mcugen.files import PathLike
 from mcugen.targets.board import FIRMWARE, BoardEmulator, built_in_file
 from mcugen.targets.board import Board as Board
-from mcugen.targets.cpus import CPUS, find_cpu, flash_table
+from mcugen.targets.cpus import CPUS, find_cpu, flash_table, refuse_esp8266
 from mcugen.toml_file import TOML_FILES, explain, overlaid, read_toml
 
 STAND_IN = FIRMWARE / "stand_in"
@@ -30,6 +30,7 @@ def find_board(board: Board | PathLike) -> Board:
         return _read_board(built_in_file(name))
     if name.lower().endswith(".toml"):
         return _read_board(Path(name))
+    refuse_esp8266(name)
     raise UsageError(f"unknown board {name!r}: choose from {', '.join(board_names())}, or give an FQBN or a .toml file")
 
 
@@ -114,8 +115,8 @@ def _check(board: Board) -> None:
         own = board.port or board.flags or board.programmer
         _expect(not own, "port, flags and [programmer]", "left out of a file with [arduino]")
         return
-    chips = ", ".join(name for name, each in CPUS.items() if each.compiler)
-    _expect(cpu.compiler is not None, "cpu", f"a microcontroller's: one of {chips}")
+    chips = [name for name, each in CPUS.items() if each.startup or each.isa == "avr"]
+    _expect(cpu.name in chips, "cpu", f"a microcontroller's: one of {', '.join(chips)}; others need [arduino]")
     ports = ", ".join(sorted(path.stem for path in (FIRMWARE / "ports").glob("*.c")))
     has_port = os.path.isfile(port_source(board))  # noqa: PTH113 (Path.is_file raises for a name that is too long)
     _expect(

@@ -1,5 +1,6 @@
 """The CPUs that mcugen tunes for: a file each, in firmware/cpus."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,10 @@ from mcugen.targets.target import Target
 from mcugen.toml_file import TOML_FILES, overlaid, read_toml
 
 DEFAULT_CPU = "portable"
+NO_ESP8266 = (
+    "an ESP8266 keeps constants in RAM, as its flash can be read only in whole words, so mcugen's RAM figures and "
+    "limits would not hold there: see 'What it assumes' in docs/c-interface.md"
+)
 FLASHES = read_toml(bundled("firmware") / "flash.toml", limits.BOARD_FILE_BYTES)
 
 
@@ -38,7 +43,14 @@ def read_cpus(folder: Path) -> dict[str, Target]:
 CPUS = read_cpus(bundled("firmware") / "cpus")
 
 
+def refuse_esp8266(name: str) -> None:
+    """`name` is that of a CPU, a board or a compiler."""
+    if re.search("esp8266|esp8285|lx106", name, re.IGNORECASE):
+        raise UsageError(NO_ESP8266)
+
+
 def find_cpu(name: str) -> Target:
+    refuse_esp8266(name)
     for cpu in CPUS.values():
         if name.lower() in (cpu.name, *cpu.aliases):
             return cpu

@@ -8,7 +8,7 @@ import msgspec
 from mcugen.targets.cost import Cost, Flash, Work
 from mcugen.toml_file import TomlTable
 
-Isa = Literal["c", "thumb1", "thumb2", "riscv", "avr"]  # "c": any that has a compiler
+Isa = Literal["c", "thumb1", "thumb2", "riscv", "xtensa", "avr"]  # "c": any that has a compiler
 Feature = Literal[
     "words",  # int has 32 bits, and constants are read as any other memory is
     "barrel_shifter",  # a shift by any count is one instruction
@@ -36,6 +36,10 @@ class Emulation(TomlTable, frozen=True, kw_only=True):
     core: str = ""  # Unicorn's UC_CPU_ name
     program: str = ""  # a QEMU, which then runs the C in Unicorn's place
     machine: str = ""  # QEMU's name for it, and that of its two files in firmware/qemu
+    options: tuple[str, ...] = ()  # further ones, for that QEMU
+    runtime: str = ""  # a C file in firmware/qemu, with the arithmetic that the compiler's libgcc lacks
+    frame_flags: tuple[str, ...] = ()  # that give the real CPU's stack frames, where the emulated one's are smaller
+    optional: bool = False  # the host runs the very same C, so `verify` can do without these tools
     unit: Literal["cycles", "instructions"] = "cycles"
     exact: bool = False
     method: str = "not measured"  # what `bench` says of its figures

@@ -47,11 +47,13 @@ SCALARS = Machine(8, 12, 2, 1.5, 3, 8, product_bytes=12, result_bytes=26, latenc
 VECTORS = replace(SCALARS, registers=12, product_bytes=36, result_bytes=40, lanes=4)
 MOST_VECTORS = 5  # of sums
 THUMB2 = Machine(10, 40, 1, 1, 6, 20, product_bytes=4, result_bytes=50, primitives="in_order")
+COMPILED = Machine(8, 16, 2, 1, 3, 16, product_bytes=7, result_bytes=110)
 INTEGERS = {
     "thumb1": [Machine(6, 24, 4, 4, 12, 55, product_bytes=7, result_bytes=110)],
     "thumb2": [replace(THUMB2, product=2, result=24)],
     "dsp": [THUMB2, replace(THUMB2, channels=2)],
-    "c": [Machine(8, 16, 2, 1, 3, 16, product_bytes=7, result_bytes=110)],
+    "c": [COMPILED],
+    "xtensa": [COMPILED],
     "riscv": [Machine(14, 24, 2, 1, 3, 16, product_bytes=6, result_bytes=56)],
 }
 

@@ -7,7 +7,7 @@ from mcugen.files import PathLike
 from mcugen.runners.board import arduino_cli
 from mcugen.targets.board import FQBN, UNSTATED, Arduino, Board, BoardEmulator, Memory, Serial
 from mcugen.targets.boards import find_board, list_boards, stand_in_for
-from mcugen.targets.cpus import CPUS, DEFAULT_CPU
+from mcugen.targets.cpus import CPUS, DEFAULT_CPU, refuse_esp8266
 
 AVR_USB_RUNTIME = {"ram_bytes": 240, "flash_bytes": 4_200}  # measured with Arduino's core for the Leonardo
 _CPU_IN_RECIPE = re.compile(r"""-mcpu=(cortex-m\d+\w*)|\b(avr|riscv|xtensa)[\w-]*-g(?:cc|\+\+)(?:\.exe)?["'\s]""")
@@ -24,6 +24,7 @@ def board_of(fqbn: str) -> Board:
     """The built-in board with exactly this FQBN; or else arduino-cli is asked."""
     if not FQBN.match(fqbn):
         raise UsageError(f"{fqbn!r} is not an FQBN, such as arduino:avr:nano: see `arduino-cli board listall`")
+    refuse_esp8266(fqbn.split(":")[1])
     built_in = (board for board in list_boards() if board.arduino and board.arduino.fqbn == fqbn)
     return next(built_in, None) or described(fqbn, arduino_cli.details(fqbn))
 
@@ -55,5 +56,6 @@ def described(fqbn: str, details: arduino_cli.Details) -> Board:
 def _cpu(recipe: str) -> str:
     """From the command that compiles C. A CPU that mcugen does not tune for gets the portable code."""
     found = _CPU_IN_RECIPE.search(recipe)
+    refuse_esp8266(found[0] if found else "")
     name = found[found.lastindex or 0] if found else None
     return next((cpu.name for cpu in CPUS.values() if name in (cpu.name, *cpu.aliases)), DEFAULT_CPU)
