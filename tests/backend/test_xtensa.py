@@ -84,7 +84,7 @@ def test_measured_and_stated_stacks_hold_an_esp32s_larger_frames(cpu, tmp_path):
 
 def test_verify_needs_no_lx106_unless_it_is_asked_for(tmp_path, monkeypatch):
     monkeypatch.setitem(CPUS, CPU.name, msgspec.structs.replace(CPU, compiler="absent-gcc"))
-    mcugen.export_model(mcugen.Model(small()), tmp_path, board="esp32", precision="float32")
+    mcugen.export_model(mcugen.Model(small()), tmp_path, board="esp32")
     result = mcugen.verify_export(tmp_path, samples=2)
     assert result.passed and "no xtensa core did: cannot find absent-gcc" in str(result.notes)
     with pytest.raises(McugenError, match="cannot find absent-gcc"):
