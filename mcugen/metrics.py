@@ -12,6 +12,7 @@ import numpy as np
 from mcugen.ir.numerics import Array
 
 Z_95 = NormalDist().inv_cdf(0.975)
+Z_RUNS = 3  # standard errors of the correlation between neighbours' mistakes, past which it is no accident
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Score:
 
     samples: int
     accuracy: float
-    interval: tuple[float, float]  # Wilson's, at 95%
+    interval: tuple[float, float]  # Wilson's, at 95%; wider where mistakes come in runs
     baseline: float  # the accuracy of always naming the samples' commonest class
     by_class: tuple[ClassScore, ...]
 
@@ -47,10 +48,27 @@ class Score:
 
 
 def score(truth: Array, predicted: Array, classes: int = 0) -> Score:
-    """From class indices, of at least one sample. `by_class` has at least `classes` entries."""
+    """From class indices, of at least one sample, in the data's order. `by_class` has at least `classes` entries."""
     truth, predicted = (np.asarray(indices, np.int64) for indices in (truth, predicted))
     classes = max(classes, int(truth.max()) + 1, int(predicted.max()) + 1)
-    return _score(*(np.bincount(each, minlength=classes) for each in (truth, predicted, truth[truth == predicted])))
+    having, given, right = (
+        np.bincount(each, minlength=classes) for each in (truth, predicted, truth[truth == predicted])
+    )
+    surprises = (truth == predicted) - right[truth] / having[truth]  # a hard class in sorted data is no run
+    return _score(having, given, right, _correlation_time(surprises))
+
+
+def _correlation_time(series: Array) -> float:
+    """How many neighbouring values, of mean 0, tell as much as one independent value. In a log that is many.
+
+    It is Geyer's estimate: the autocorrelations are summed in pairs, up to the first pair that is not positive.
+    """
+    count = len(series)
+    if series[1:] @ series[:-1] * count**0.5 <= Z_RUNS * (series @ series):
+        return 1.0
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(series, 2 * count)) ** 2)[: count // 2 * 2]
+    pairs = covariances.reshape(-1, 2).sum(axis=1)
+    return max(float(2 * pairs[np.logical_and.accumulate(pairs > 0)].sum() / covariances[0] - 1), 1.0)
 
 
 def score_of_confusion(confusion: Array) -> Score:
@@ -67,7 +85,7 @@ def recorded_score(test: Mapping[str, Any] | None) -> Score | None:
         return None
 
 
-def _score(having: Array, given: Array, right: Array) -> Score:
+def _score(having: Array, given: Array, right: Array, correlation_time: float = 1.0) -> Score:
     """From counts by class."""
     by_class = tuple(
         ClassScore(true, _share(hits, named), _share(hits, true), _share(2 * hits, true + named))
@@ -75,14 +93,15 @@ def _score(having: Array, given: Array, right: Array) -> Score:
     )
     samples = int(having.sum())
     share = int(right.sum()) / samples
-    return Score(samples, share, wilson_interval(share, samples), int(having.max()) / samples, by_class)
+    interval = wilson_interval(share, samples / correlation_time)
+    return Score(samples, share, interval, int(having.max()) / samples, by_class)
 
 
 def _share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def wilson_interval(share: float, samples: int) -> tuple[float, float]:
+def wilson_interval(share: float, samples: float) -> tuple[float, float]:
     """The 95% interval of a share. Unlike the normal approximation, it holds for few samples and near 0 and 1."""
     pull = Z_95**2 / samples
     middle, reach = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)

@@ -49,3 +49,16 @@ def test_commands_give_the_same_score_in_text_and_json(tmp_path):
         text = run(*command)
         assert str(score) in text and f"{score.by_class[0].f1:.1%}" in text and "recall" in text
     assert str(score) in run("inspect", model)
+
+
+@pytest.mark.parametrize("run", [1, 10, 50])
+def test_the_interval_holds_the_truth_where_mistakes_come_in_runs(run):
+    random, truth = np.random.default_rng(0), np.zeros(2000, int)
+    scores = [metrics.score(truth, np.repeat(random.random(2000 // run) < 0.2, run)) for _ in range(300)]
+    assert 0.91 < np.mean([score.interval[0] < 0.8 < score.interval[1] for score in scores]) < 0.99
+
+
+def test_a_hard_class_in_sorted_data_does_not_widen_the_interval():
+    truth = np.repeat([0, 1], 500)
+    score = metrics.score(truth, truth * np.random.default_rng(0).integers(0, 2, 1000))
+    assert score.interval == metrics.wilson_interval(score.accuracy, 1000)
