@@ -50,6 +50,17 @@ def overlapping(starts: Array, others: Array, reach: int) -> Array:
     return np.asarray(np.searchsorted(others, starts - reach, "right") < np.searchsorted(others, starts + reach))
 
 
+def _distinct(ids: Array) -> Array:
+    """Asked for counts, NumPy sorts. Its hash table is many times slower on a million different values."""
+    return np.asarray(np.unique(ids, return_counts=True)[0])
+
+
+def found_in(ids: Array, others: Array) -> Array:
+    """`np.isin`, without that hash table."""
+    kinds, places = np.unique(ids, return_inverse=True)
+    return np.asarray(np.isin(kinds, _distinct(others), assume_unique=True)[places])
+
+
 def identities(pool: Pool) -> Array:
     """Each sample's digest."""
     if pool.log is None or pool.starts is None:
@@ -60,19 +71,19 @@ def identities(pool: Pool) -> Array:
 def record(pool: Pool, held: Array) -> Array:
     """The sorted digests of all but the samples `held`. For a log, of windows at every row, as cuts may move."""
     if pool.log is None or pool.starts is None:
-        return np.unique(np.delete(digests(pool.x), held))
+        return _distinct(np.delete(digests(pool.x), held))
     length = _window_length(pool)
     every = _every_window(pool.log, length)
-    return np.unique(every[~overlapping(np.arange(len(every)), pool.starts[held], length)])
+    return _distinct(every[~overlapping(np.arange(len(every)), pool.starts[held], length)])
 
 
 def seen(pool: Pool, trained: Array) -> Array:
     """Which samples are on record, or share rows with a window that is."""
     if pool.log is None or pool.starts is None:
-        return np.isin(digests(pool.x), trained)
+        return found_in(digests(pool.x), trained)
     length = _window_length(pool)
     every = _every_window(pool.log, length)
-    known = np.isin(every, trained)
+    known = found_in(every, trained)
     _, kinds, repeats = np.unique(every, return_inverse=True, return_counts=True)
     telling = known & (repeats[kinds] < 4)  # a flat or periodic stretch is the same in any recording
     return np.asarray(known[pool.starts] | overlapping(pool.starts, np.flatnonzero(telling), length))

@@ -13,7 +13,7 @@ NO_NUMBER = re.compile(rf"{NO_VALUE.pattern}|na|none|missing|[-.–—]+|[-+]?in
 _SPACES = " \u00a0\u202f'\u2019"
 _THOUSANDS = {".": "," + _SPACES, ",": "." + _SPACES}  # by decimal mark
 _PLAIN = {mark: re.compile(rf"[-+0-9eE\n{mark}]*") for mark in _THOUSANDS}
-_SURELY = {mark: re.compile(rf"[{mark}](?!\d{{3}}\b)|(\d{{4}}|\b0)[{mark}]") for mark in _THOUSANDS}
+_SURELY = {mark: re.compile(rf"[{mark}]((?!\d{{3}}\b)|(?<=\d{{4}}.)|(?<=\b0.))") for mark in _THOUSANDS}
 _NUMBER = {
     mark: re.compile(
         rf"(?a)([-+−]?(?:[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+(?:[{mark}]\d*)?|\d+(?:[{mark}]\d*)?|[{mark}]\d+)"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.data.digests import overlapping
+from mcugen.data.digests import found_in, overlapping
 from mcugen.data.pool import Pool
 from mcugen.ir.numerics import Array
 
@@ -72,16 +72,16 @@ class Splitter:
             choose = self._stretches if self.serial else self._singles
             held[members[choose(among[members], quota)]] = True
         if not self.serial and (self.pool.recordings is None or not np.ptp(self.pool.recordings)):
-            held = np.isin(self.ids[among], self.ids[among[held]])  # with their equals in other classes
+            held = found_in(self.ids[among], self.ids[among[held]])  # with their equals in other classes
         rest = self._apart(among[~held], among[held], share)
-        return rest, among[held][~np.isin(self.ids[among[held]], self.ids[among[~held]])]
+        return rest, among[held][~found_in(self.ids[among[held]], self.ids[among[~held]])]
 
     def folds(self, among: Array, count: int) -> Iterator[tuple[Array, Array]]:
         """The indices `among` as (rest, held), up to `count` times. None is held twice."""
         left = among
         for parts in range(count, 0, -1):
             held = self.hold_out(left, 1 / parts, 1.5 / parts)[1] if parts > 1 and len(left) else left
-            left, rest = np.setdiff1d(left, held), among[~np.isin(self.ids[among], self.ids[held])]
+            left, rest = np.setdiff1d(left, held), among[~found_in(self.ids[among], self.ids[held])]
             if len(held) and len(rest := self._apart(rest, held, 1 / count)):
                 yield rest, held
 
