@@ -1,4 +1,7 @@
-"""Files as makers save them, and published tables, each with its right result."""
+"""Files as makers save them, and published tables, each with its right result.
+
+The logs that need an export are in tests/quantize/test_defaults.py, and the sounds in tests/train/test_keywords.py.
+"""
 
 import numpy as np
 import pytest
@@ -7,6 +10,7 @@ import mcugen
 from mcugen.data import DataOptions, load_dataset, load_samples
 from tests import needs
 from tests.data.makers import model_for, parts, refusal
+from tests.export.test_projects import build_sketch
 
 
 def load(name, **options):
@@ -74,6 +78,24 @@ def test_eval_leaves_out_what_was_trained_on():
     dataset = load("eval_before.csv")
     scored = mcugen.evaluate(model_for(dataset), needs.shared("inputs/eval_after.csv"))
     assert scored.samples == len(dataset.test) + 1 and "left out 68 of 81 samples" in scored.notes[0]
+
+
+def test_a_table_without_labels_is_normal_data():
+    model = mcugen.train_model("anomaly", needs.shared("inputs/one_class.csv"))
+    assert model.reading.columns == ("x", "y", "z")
+    assert list(mcugen.predict(model, np.array([[0, 0, 0], [9, -9, 9]], np.float32)).indices) == [0, 1]
+
+
+def test_the_sketch_for_a_window_links_on_an_uno(tmp_path):
+    model = mcugen.train_model("conv1d", load("uno_window.csv", window=60, stride=5), epochs=5)
+    library = tmp_path / "libraries" / "net"
+    mcugen.export_model(model, library, board="uno", format="arduino", name="net", max_loss=100)
+    assert build_sketch(library, tmp_path / "build").static_ram < 2048
+
+
+def test_the_later_occupancy_log_is_a_test_set():
+    dataset = load("data/tables/occupancy_training.txt", test_data=needs.shared("data/tables/occupancy_later.txt"))
+    assert dataset.test.x.shape[1:] == (5,) and len(dataset.test) > 2000
 
 
 def test_dates_and_times_are_no_inputs_of_a_regression():
