@@ -1,4 +1,4 @@
-"""ONNX's own node tests. With -s, it prints the table in docs/operators.md."""
+"""ONNX's own node tests. With -s, it prints their results by operator."""
 
 import re
 from collections import Counter
