@@ -24,12 +24,16 @@ def pools():
     return net.conv(3, (2, 2), padding="same").max_pool((3, 2)).conv(4, (1, 1), rescale="extreme").max_pool().graph()
 
 
+def bytes_in_place():
+    return Builder((45,), "int16", input_type="uint8").dense(13, **RELU).dense(3).graph()
+
+
 def by_lot(monkeypatch, name, seed):
     choose = random.Random(seed)
     prefer(monkeypatch, name, lambda steps: choose.sample(steps, min(len(steps), 1)))
 
 
-@pytest.mark.parametrize("build", [narrow_maps, pools])
+@pytest.mark.parametrize("build", [narrow_maps, pools, bytes_in_place])
 @pytest.mark.parametrize(("cpu", "seed"), [("cortex-m3", 0), ("cortex-m4", 1), ("cortex-m4", 2)])
 def test_any_form_is_exact(monkeypatch, build, cpu, seed):
     by_lot(monkeypatch, "shorts", seed)

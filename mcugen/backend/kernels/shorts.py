@@ -82,8 +82,8 @@ def offer(job: Job) -> Iterator[Step]:
     for form in _forms(filters, wide, in_tile):
         if form.strip and 2 * _band_rows(filters, form) * _band_row(filters, form.strip) > MOST_BAND_BYTES:
             continue
-        plain = [(_tile(filters, form, pixels, wide, epilogue if in_tile else None), *place)
-                 for pixels, *place in _cuts(filters.result.width, form)]  # fmt: skip
+        cuts, ending = _cuts(filters.result.width, form), epilogue if in_tile else None
+        plain = [(_tile(filters, form, pixels, wide, ending), x, count) for pixels, x, count in cuts]
         first = plain[0][0]
         if (key := (first.filters, first.run)) not in streams:
             streams[key] = job.constant("weights", first.stream(filters.weight, records))
@@ -113,12 +113,13 @@ def _forms(filters: Filters, wide: bool, in_tile: bool) -> Iterator[Form]:
     shapes = {(2, most), (2, -(-width // -(-width // most)))}
     if width == _pooled_lanes(filters, in_tile) == filters.groups == 1:
         shapes |= {(size, 1) for size in range(2, min(sums, filters.count + 1) + 1, 2)}
-    in_place = source.dtype == "int16" and not source.zero and filters.reach.size[0] == 1
+    in_place = not source.zero and filters.reach.size[0] == 1 and not any(filters.window.padding)
+    one_lane = width == filters.pool.area == filters.groups == 1
     is_narrow = in_tile and filters.pool.area == 1 and width % MOST_LANES and width < NARROW_MAP
     if is_narrow and filters.result.rows >= MOST_LANES:
         yield Form(2, MOST_LANES, width, down=True)
     for size, pixels in sorted(shapes):
-        if in_place and not any(filters.window.padding):
+        if in_place and (source.dtype == "int16" or (source.dtype == "uint8" and one_lane)):
             yield Form(size, pixels, None)
             continue
         yield from (Form(size, pixels, strip) for strip in sorted({pixels, width}))
@@ -157,9 +158,9 @@ def _tile(filters: Filters, form: Form, pixels: int, wide: bool, epilogue: Epilo
         runs, run, pitch = (1, runs * run, 0) if runs == 1 or pitch == run else (runs, run, pitch)
     apart = filters.result.row_size if form.down else filters.count
     walk, merges = (apart, runs, run, pitch, spacing), filters.pool.area > pooled
-    return ShortsTile(
-        form.filters, filters.count, lanes, pooled, *walk, own, wide, merges, epilogue and epilogue.in_tile
-    )
+    ending = epilogue and epilogue.in_tile
+    dtype = "int16" if form.strip else filters.source.dtype
+    return ShortsTile(form.filters, filters.count, lanes, pooled, *walk, own, wide, merges, ending, dtype)
 
 
 def _routine(job: Job, tile: ShortsTile) -> Routine:

@@ -38,6 +38,7 @@ class ShortsTile(Parameters):
     wide: bool  # sums of 64 bits
     merges: bool  # it keeps a result that is already there, if that is greater
     epilogue: Epilogue | None  # None: it gives sums without their biases
+    dtype: str = "int16"  # of the values; one lane may also read uint8
     unroll: int = 1  # pairs of inputs
     skips: bool = False  # over zeros
 
@@ -113,6 +114,7 @@ class ShortsTile(Parameters):
         values = lanes * taps * (1 + (self.own_channels and not paired))
         batches = -(-weights // (spare + (not paired))) if lanes == 1 else -(-values / taps // spare)
         work = Work(load=weights, load_run=batches * taps - 1, alu=self.filters * paired, mac=products * taps)
+        work += Work(alu=2 * (paired and self.dtype == "uint8"))
         is_odd = self.pitch % 2 * (self.runs > 1) or any(lane % 2 for lane in self.lanes)
         reading = Work(load=values, load_run=1, alu=values / 2 * (paired and is_odd))
         if not self.skips:
