@@ -25,6 +25,11 @@ STYLES = {
     "PIC": ("-O2", "-fPIC"),
     "no-assembly": ("-O2", "-DNERVE_NO_ASSEMBLY"),
 }
+ZIGLANG_SPELLINGS = {  # zig takes a stack protector only with a C library, so its clang is told directly
+    "-fstack-protector-strong": ("-Xclang", "-stack-protector", "-Xclang", "2"),
+    "-fstack-protector-all": ("-Xclang", "-stack-protector", "-Xclang", "3"),
+    "-pg": ("-pg", "-fno-omit-frame-pointer"),
+}
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ if ziglang.program():
 
 def assert_silent_and_exact(graph, cpu, toolchain, style, optimize="speed"):
     chosen, (level, *flags) = TOOLCHAINS[toolchain], STYLES[style]
+    if toolchain.startswith(ziglang.NAME):
+        flags = [part for flag in flags for part in ZIGLANG_SPELLINGS.get(flag, [flag])]
     names = tuple(f"class {index}" for index in range(graph.size(graph.output)))
     build = Build(level, extra=(*chosen.language, *WARNINGS, *flags), compiler=chosen.compiler)
     code = generate(graph, cpu, optimize, classes=names)

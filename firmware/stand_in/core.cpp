@@ -39,7 +39,7 @@ void Stream::write(uint8_t byte)
     ask_host(SYS_WRITEC, &byte);
 }
 
-int main()
+extern "C" int main() /* freestanding, clang would mangle the name */
 {
     setup();
 }

@@ -25,7 +25,8 @@ def asked(monkeypatch):
 def with_a_deep_stack(folder, size):
     source, text = folder / "nerve.c", (folder / "nerve.c").read_text()
     start = text.index("{", text.index("void nerve_calc_r(")) + 1
-    source.write_text(f"{text[:start]} volatile char deep[{size}]; deep[0] = 0;{text[start:]}")
+    deep = f'char deep[{size}]; deep[0] = 0; __asm__ volatile("" : : "r"(deep) : "memory");'
+    source.write_text(f"{text[:start]} {deep}{text[start:]}")
     return folder
 
 
