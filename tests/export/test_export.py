@@ -38,7 +38,7 @@ def test_json(cli, model_file, folder):
     found, export = json.loads(cli("export", model_file, "-o", folder, *options.split()).stdout), read_export(folder)
     assert (found["precision"], found["flash"], found["ram"]) == ("int16", export.plan.flash, export.plan.ram)
     assert (found["source"], found["quality"]["samples"]) == (str(folder / "tiny.c"), 300)
-    assert list(vars(export.options).values()) == ["portable", "memory", True, 2048, 9000]
+    assert list(vars(export.options).values()) == ["portable", "memory", True, 2048, 9000, None, 0]
 
 
 @pytest.mark.parametrize(

@@ -143,8 +143,8 @@ def test_a_newer_version_is_refused_by_name(editor):
 def test_an_unknown_operator_or_attribute_is_refused_by_name(editor):
     editor.layer("conv")["attributes"]["flipped"] = True
     assert "'flipped'" in refusal(editor.write())
-    editor.layer("conv")["kind"] = "lstm"
-    assert "'lstm'" in refusal(editor.write())
+    editor.layer("conv")["kind"] = "capsule"
+    assert "'capsule'" in refusal(editor.write())
 
 
 def test_other_files(tmp_path):
