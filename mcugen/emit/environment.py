@@ -102,6 +102,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        optimized=False,  # folding constants takes longer than the few renders save
     )
     result.filters.update(c_string=c_string, c_comment=c_comment, c_float=c_float, c_array=c_array)
     result.filters.update(c_call=c_call, c_type=c_type, assembly=assembly)
