@@ -13,6 +13,8 @@ from mcugen.emit.index import ring_slot, var
 from mcugen.files import bundled
 
 LINE_WIDTH = 116
+WIDEST_LINE = 120
+BREAKS = (" = ", ", ", " && ", " + ", " ")  # the best first
 
 
 def c_string(text: str) -> str:
@@ -78,6 +80,22 @@ def assembly(text: str) -> str:
         quoted = f"{macro}({quoted})" if macro else quoted
         lines.append(" " * 8 + " ".join(filter(None, [quoted, comment and f"/* {comment} */"])))
     return "{\n    __asm__(\n" + "\n".join(lines) + ");\n}\n"
+
+
+def folded(code: str) -> str:
+    """C with its long lines broken at spaces, but for the preprocessor's lines and those that hold a string."""
+    return re.sub(rf'(?m)(?<!\\\n)^(?! *#)[^"\\\n]{{{WIDEST_LINE + 1},}}$', lambda long: _folded_line(long[0]), code)
+
+
+def _folded_line(line: str) -> str:
+    lines, indent = [], len(line) - len(line.lstrip()) + 4
+    while len(line) > WIDEST_LINE:
+        ends = (at + len(mark) for mark in BREAKS if (at := line.rfind(mark, indent + 1, WIDEST_LINE)) > 0)
+        if not (end := next(ends, 0)):
+            break
+        lines.append(line[:end].rstrip())
+        line = " " * indent + line[end:]
+    return "\n".join([*lines, line])
 
 
 def mentioning(code: str, name: str) -> bool:

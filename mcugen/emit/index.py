@@ -35,7 +35,7 @@ class Index:
     def __floordiv__(self, divisor: int) -> "Index":
         """Of a value that is not negative."""
         if any(factor % divisor for _, factor in self.terms):
-            return var(f"({self.operand} / {divisor})")
+            return var(f"{self.operand} / {divisor}")
         return Index(tuple((name, factor // divisor) for name, factor in self.terms), self.constant // divisor)
 
     def __bool__(self) -> bool:
@@ -51,7 +51,7 @@ class Index:
     def operand(self) -> str:
         """In brackets, unless it is one name or number."""
         is_one = not self.terms or (len(self.terms) == 1 and self.terms[0][1] == 1 and not self.constant)
-        return str(self) if is_one else f"({self})"
+        return str(self) if is_one and " / " not in str(self) else f"({self})"
 
     def cast(self, c_type: str) -> "Index":
         """Worked out in a type that may be wider than int."""

@@ -7,7 +7,7 @@ from mcugen.backend import Program
 from mcugen.backend.interface import Interface
 from mcugen.emit.api import Api
 from mcugen.emit.driver import Driver
-from mcugen.emit.environment import render
+from mcugen.emit.environment import folded, render
 from mcugen.emit.layers import render_layers
 from mcugen.emit.stream import named_segments
 from mcugen.errors import UsageError
@@ -32,7 +32,7 @@ def render_source(program: Program, model: Model, name: str) -> dict[str, str]:
     main, fallback = _context(program, model, name), program.fallback and _context(program.fallback, model, name)
     bodies = [render("program.c.j2", **context) for context in (main, fallback) if context]
     return {
-        f"{name}.c": render("model.c.j2", bodies=bodies, **main),
+        f"{name}.c": folded(render("model.c.j2", bodies=bodies, **main)),
         f"{name}.h": render("model.h.j2", fallback=fallback and fallback["interface"], **main),
     }
 

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcugen.data import Dataset
-from mcugen.data.sound import as_samples
 from mcugen.ir.numerics import Array
 
 MADE_UP = 96  # recordings, each two windows long
@@ -42,13 +40,6 @@ class Noise:
             sound[: max(start, 0)] = sound[start + length :] = 0
             sound += self.draw(random) * (float(sound.std()) * log_uniform(1e-4, 0.3, random))
         return np.asarray(sound)
-
-
-def background_windows(data: Dataset, count: int, random: np.random.Generator) -> Array:
-    """Samples of silence and noise, in the shape of this sound's."""
-    assert data.reading.rate_hz
-    noise = Noise(data.input_shape[1], data.reading.rate_hz, data.noise, random)
-    return np.stack([as_samples(noise.background(random)) for _ in range(count)])[:, None, :, None]
 
 
 def log_uniform(low: float, high: float, random: np.random.Generator) -> float:

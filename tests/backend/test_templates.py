@@ -6,7 +6,7 @@ import re
 import jinja2
 import pytest
 
-from mcugen.emit.environment import environment
+from mcugen.emit.environment import environment, folded
 from mcugen.emit.index import Remainder, var
 from mcugen.files import bundled
 from tests.graphs import Builder, every_operator
@@ -34,7 +34,7 @@ def test_a_template_refuses_parameters_past_its_bounds():
 def test_indices_print_folded():
     x, one = var("x", 5), var("y", 1)
     printed = [var("output") + one * 480, 3 - x * 2, (x * 8 + 4) // 4, (x + 1) // 4 * 3, x - x, (x * 9).cast("int32_t")]
-    assert list(map(str, printed)) == ["output", "-x * 2 + 3", "x * 2 + 1", "((x + 1) / 4) * 3", "0", "(int32_t)x * 9"]
+    assert list(map(str, printed)) == ["output", "-x * 2 + 3", "x * 2 + 1", "(x + 1) / 4 * 3", "0", "(int32_t)x * 9"]
 
 
 def test_an_index_has_the_value_of_its_arithmetic():
@@ -55,7 +55,17 @@ def test_a_reciprocal_gives_every_rows_remainder(rows):
 
 @pytest.mark.parametrize("cpu", ["portable", "cortex-m4"])
 def test_the_c_has_no_idle_arithmetic(cpu):
-    assert not re.findall(r".*(?:[+-] 0[,;)\]]|\w \* 1[,;)\] ]|\(0\) \*).*", source(every_operator(), cpu))
+    assert not re.findall(r".*(?:[+-] 0[,;)\]]|\w \* 1[,;)\] ]|\(0\) \*|>> 0\b).*", source(every_operator(), cpu))
+
+
+def test_long_lines_are_folded_only_where_that_keeps_their_meaning():
+    total = " + ".join(f"values[{at}]" for at in range(30))
+    kept = [f"#define TOTAL {total}", f'    puts("{total}");', f"#define TWO \\\n    {total}"]
+    assert [folded(text) for text in kept] == kept
+    for text in (f"    output[0] = {total};", f"    /* {total} */"):
+        assert folded(text).split() == text.split()
+        assert max(map(len, folded(text).splitlines())) <= 120
+    assert folded("    " + "x" * 130) == "    " + "x" * 130
 
 
 def separable():
