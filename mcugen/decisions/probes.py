@@ -12,7 +12,7 @@ from mcugen.ir.model import Model
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.ops import Linear, Reshape
 from mcugen.ir.ops.features import SAMPLES
-from mcugen.ir.probe import DEVIATION, MOST_LEVEL, MOST_STEPS, SUMMARY, Probe, Summary, measured
+from mcugen.ir.probe import DEVIATION, MOST_LEVEL, MOST_STEPS, SUMMARY, ChannelSummary, Probe, measured
 
 WIDEST_ROW, MOST_CHANNELS = 256, 64  # a larger input is summarised, and with more channels as if it had one
 MOST_CENTERS = 4096  # values; past that, all classes share one row
@@ -74,7 +74,7 @@ def fit_probe(model: Model, name: str, rows: Array, known: Known, share: float, 
     finest = np.full(rows.shape[1], max((float(rows.max()) - float(rows.min()) if quant else FLOAT_LEVELS) / 256, 1))
     if is_input and (channels := _channels(model)) < rows.shape[1]:
         steps, most = rows.shape[1] // channels, max(-quant.low, quant.high) if quant else MOST_LEVEL
-        summary = Summary(channels, model.channels_first, max((steps * most).bit_length() - 15, 0))
+        summary = ChannelSummary(channels, model.channels_first, max((steps * most).bit_length() - 15, 0))
         finest = np.tile([finest[0] * steps / 2**summary.shift, *[FINEST_OCTAVES] * (SUMMARY - 1)], channels)
     by_channel = summary.by_channel(rows) if summary else rows[..., None]
     scaling = None if quant else _scaling(by_channel, apart=is_input)

@@ -45,7 +45,7 @@ class NamedRing:
 
 
 @dataclass(frozen=True)
-class Call:
+class LayerCall:
     step: Step
     granule: int  # rows that it makes; 0: all at once
     arguments: tuple[str, ...]
@@ -57,11 +57,11 @@ class Call:
 class Block:
     """One call, or the calls of a pipeline."""
 
-    calls: tuple[Call, ...]
+    calls: tuple[LayerCall, ...]
     parameters: frozenset[str]  # of `calc_r`, which it uses
     constant: Storage | None = None  # the schedule's entries
     table: ScheduleTable | None = None
-    turns: tuple[NamedRing, ...] = ()  # the rings that move on ahead of it
+    advanced: tuple[NamedRing, ...] = ()  # the rings that move on ahead of it
 
     @property
     def row_type(self) -> str:
@@ -82,7 +82,7 @@ class Driver:
     after_scores: tuple[Block, ...]
     scores: str | None  # their address; None where they are constants
     outputs_by_rows: dict[str, View]  # those that are made a few rows at a time, each at NAME_ROW(row)
-    decision: Call | None = None  # it fills in `verdict`
+    decision: LayerCall | None = None  # it fills in `verdict`
     decision_parameters: frozenset[str] = frozenset()  # of `calc_r`, which that uses
     gives_verdict: bool = False  # as the last output of its own layers
 
@@ -99,7 +99,7 @@ class Driver:
             if place := view.storage.in_ring:
                 names[view.storage] = names[place.ring.storage] + "_NEWEST" * (not view.wraps)
         first, *others = (_block(pipeline, names) for pipeline in program.schedule)
-        blocks = (replace(first, turns=rings, parameters=first.parameters | {"state" for _ in rings}), *others)
+        blocks = (replace(first, advanced=rings, parameters=first.parameters | {"state" for _ in rings}), *others)
         split, scores = program.pipelines_to_scores, lowered.scores
         address = None if scores.storage.home == "flash" else _address(scores, names)
         calls = (call for block in blocks for call in block.calls if call.granule and not call.step.reduces)
@@ -162,7 +162,7 @@ def _address(view: View, names: dict[Storage, str]) -> str:
     return names[view.storage] + (f" + {view.start}" if view.start else "")
 
 
-def _call(step: Step, granule: int, names: dict[Storage, str]) -> Call:
+def _call(step: Step, granule: int, names: dict[Storage, str]) -> LayerCall:
     made = step.stage.output
     result, count = names[made.storage], str(made.size)
     if granule and not step.reduces:
@@ -175,4 +175,4 @@ def _call(step: Step, granule: int, names: dict[Storage, str]) -> Call:
     if place := step.stage.inputs[0].wraps:
         position = f"{names[place.ring.storage]}_AT"
         arguments.append(f"wrapped({position} + {place.start}, {place.ring.storage.size})" if place.start else position)
-    return Call(step, granule, (*arguments, *["row"] * bool(granule)), result, count)
+    return LayerCall(step, granule, (*arguments, *["row"] * bool(granule)), result, count)

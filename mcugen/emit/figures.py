@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogFormatter, MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from mcugen.backend.manifest import Plan
-from mcugen.emit.report_facts import Candidate, Training
+from mcugen.emit.report_facts import CandidateRow, Training
 from mcugen.ir.numerics import Array
 from mcugen.text import printable
 
@@ -67,7 +67,7 @@ def curves(training: Training) -> str:
     return _uri(figure)
 
 
-def candidates(tried: Sequence[Candidate]) -> str:
+def candidates(tried: Sequence[CandidateRow]) -> str:
     """The score of each that fits, against each of its costs. Numbers are the rows of the report's table."""
     figure, by_accuracy = _figure(3.2), any(each.accuracy is not None for each in tried)
     costs = {"flash": "flash, bytes", "ram": "RAM, bytes"} | ({"cycles": "cycles"} if tried[0].cycles else {})

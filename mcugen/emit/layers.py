@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mcugen.backend import Program
 from mcugen.backend.program import repeated_constants
 from mcugen.backend.step import Routine, Step
-from mcugen.emit.driver import Call
+from mcugen.emit.driver import LayerCall
 from mcugen.emit.environment import render
 from mcugen.emit.index import Remainder
 from mcugen.targets.cost import Work
@@ -25,7 +25,7 @@ class LayerCode:
 
 
 def render_layers(
-    programs: Sequence[Program], calls: Sequence[Sequence[Call]], context: dict[str, object]
+    programs: Sequence[Program], calls: Sequence[Sequence[LayerCall]], context: dict[str, object]
 ) -> LayerCode:
     """The programs share routines and constants, but no function. `calls` has those of each."""
     steps = [step for program in programs for step in program.all_steps]
@@ -60,7 +60,7 @@ def _remainders(programs: Sequence[Program]) -> list[Remainder]:
     return [each for ring, rows in sorted(most_rows.items()) if not (each := Remainder(ring, rows)).is_mask]
 
 
-def _functions(calls: Sequence[Call], context: dict[str, object]) -> list[str]:
+def _functions(calls: Sequence[LayerCall], context: dict[str, object]) -> list[str]:
     """Layers that differ only in their constants share a body. Each keeps its own function, for profilers."""
     contexts = {call: context | {"step": call.step, "granule": call.granule} for call in calls}
     bodies = {
@@ -70,7 +70,7 @@ def _functions(calls: Sequence[Call], context: dict[str, object]) -> list[str]:
     groups = collections.defaultdict(list)
     for call in filter(_may_share, calls):
         groups[_anonymous(call.step, bodies[call]), _signature(call), call.step.likeness].append(call)
-    sharers: dict[Call, list[Step]] = {}
+    sharers: dict[LayerCall, list[Step]] = {}
     for (body, *_), group in groups.items():
         for call in group if len(group) > 1 else ():
             bodies[call], sharers[call] = body, [each.step for each in group]
@@ -80,7 +80,7 @@ def _functions(calls: Sequence[Call], context: dict[str, object]) -> list[str]:
     ]
 
 
-def _may_share(call: Call) -> bool:
+def _may_share(call: LayerCall) -> bool:
     step = call.step
     entries = -(-step.rows // call.granule) if call.granule else 1
     return step.may_share and entries * step.job.target.cycles(FORWARDING) < MOST_FORWARDING * step.cycles
@@ -90,7 +90,7 @@ def _anonymous(step: Step, text: str) -> str:
     return re.sub(rf"\b{step.job.symbol}_", f"{OWN}_", text)
 
 
-def _signature(call: Call) -> tuple[object, ...]:
+def _signature(call: LayerCall) -> tuple[object, ...]:
     step = call.step
     tensors = (view.storage for view in (*step.stage.inputs, *step.stage.outputs))
     named = ((_anonymous(step, part.name), part.dtype) for part in (*step.scratch, *step.constants))

@@ -28,7 +28,7 @@ class TestScores:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidateRow:
     """One that `train auto` tried."""
 
     name: str
@@ -51,7 +51,7 @@ class Training:
     best_epoch: int | None = None
     trees: int | None = None  # which are grown at once, with no curve
     test: TestScores | None = None
-    candidates: tuple[Candidate, ...] = ()
+    candidates: tuple[CandidateRow, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

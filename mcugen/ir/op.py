@@ -140,6 +140,10 @@ class Op(ABC):
 
     # Its arithmetic.
 
+    def is_identity(self, source: Tensor, result: Tensor) -> bool:
+        """Whether its result is just its first input."""
+        return False
+
     @property
     def keeps_order(self) -> bool:
         """Whether the largest input of a vector always gives a largest result, in the same place."""

@@ -29,7 +29,7 @@ def octaves(values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ChannelSummary:
     """For each channel of a window or an image: its mean, and the logarithms of its range and of its changes."""
 
     channels: int
@@ -47,7 +47,7 @@ class Summary:
         return np.stack(parts, axis=-1).reshape(len(steps), -1)
 
 
-def measured(rows: Array, scaling: Array | None, summary: Summary | None) -> Array:
+def measured(rows: Array, scaling: Array | None, summary: ChannelSummary | None) -> Array:
     """What a probe compares with its centers."""
     steps = summary.by_channel(rows) if summary else rows[..., None]
     with np.errstate(all="ignore"):
@@ -66,11 +66,11 @@ class Probe:
     shift: int
     limit: int  # the greatest distance of a known input
     scaling: Array | None = None  # two rows, for a float tensor: a channel's level is (value - first) * second
-    summary: Summary | None = None  # measure this in place of the values
+    summary: ChannelSummary | None = None  # measure this in place of the values
     bounds: Array | None = None  # two rows: the least and the most of each value, or each mean, of a known input
 
     def check(self, size: int, classes: int) -> None:
-        summary = self.summary or Summary(size, False, 0)
+        summary = self.summary or ChannelSummary(size, False, 0)
         count = summary.channels * (SUMMARY if self.summary else 1)
         tables = [(self.centers, (1, classes), count, "iu"), (self.gains, (1, classes), count, "u")]
         tables += [] if self.bounds is None else [(self.bounds, (2,), summary.channels, "iu")]

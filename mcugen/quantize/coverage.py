@@ -78,6 +78,6 @@ def _of_each_class(labels: Array | None, order: Array) -> Array:
         return order[:0]
     grouped = order[np.argsort(labels.ravel()[order], kind="stable")]
     classes = labels.ravel()[grouped]
-    places = np.arange(len(grouped)) - np.searchsorted(classes, classes)
-    early = places < PER_CLASS
-    return np.asarray(grouped[early][np.argsort(places[early], kind="stable")])
+    ranks = np.arange(len(grouped)) - np.searchsorted(classes, classes)
+    early = ranks < PER_CLASS
+    return np.asarray(grouped[early][np.argsort(ranks[early], kind="stable")])

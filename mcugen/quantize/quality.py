@@ -228,8 +228,8 @@ def _compare_classes(model: Model, before: Results, after: Results, labels: Arra
 
 
 def _worst_class(model: Model, labels: Array, losses: Array) -> ClassLoss | None:
-    classes, places, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    lost = np.bincount(places, losses)
+    classes, indices, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    lost = np.bincount(indices, losses)
     beyond_chance = (lost >= FEWEST_CHANGES) | ((lost >= FEWEST_OF_A_CLASS) & (2 * lost >= sizes))
     if not beyond_chance.any():
         return None

@@ -48,8 +48,8 @@ def _patches(op: Op, values: Array, samples: int) -> Array | None:
     if op.groups > 1:
         return None
     height, width = op.window.placements(values.shape[:3])
-    places = np.random.RandomState(0).permutation(height * width)[: -(-PATCHES // samples)]
-    taps = [tap[places // width, places % width] for tap in op.window.taps(op.window.pad(values, 0))]
+    pixels = np.random.RandomState(0).permutation(height * width)[: -(-PATCHES // samples)]
+    taps = [tap[pixels // width, pixels % width] for tap in op.window.taps(op.window.pad(values, 0))]
     return np.moveaxis(np.stack(taps), 1, 2).reshape(op.weight[0].size, -1).astype(np.float64)
 
 

@@ -13,7 +13,7 @@ from mcugen.ir.model import Samples
 from mcugen.ir.numerics import Quant
 from mcugen.quantize.convert import convert
 from mcugen.train import architecture as spec
-from mcugen.train.features import Signal
+from mcugen.train.features import FeatureInput
 from mcugen.train.recipe import Recipe
 from mcugen.train.scaling import learn_scaler
 
@@ -57,7 +57,7 @@ def _features(pool: Pool) -> Graph:
     layers = [spec.LogMelLayer(bands=MEL_BANDS, low=60, floor=1)] if pool.kind == "sound" else layers
     samples = Samples(pool.x)
     data = Dataset(samples, samples, None, "classification", (), False, pool.reading)
-    signal = Signal.of(spec.Architecture("anomaly", tuple(layers), None, None, Recipe()), data)
+    signal = FeatureInput.of(spec.Architecture("anomaly", tuple(layers), None, None, Recipe()), data)
     assert signal
     nodes = [Node.of(layer.type, signal.operator(layer), [INPUT]) for layer in layers]
     if nodes[1:]:

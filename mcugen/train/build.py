@@ -18,7 +18,7 @@ from mcugen.ir.ops.features import SAMPLES
 from mcugen.ir.tensor import Shape, shape_text
 from mcugen.ir.window import Pair
 from mcugen.train import architecture as spec
-from mcugen.train.features import Signal
+from mcugen.train.features import FeatureInput
 
 LEAKY_SLOPE = 0.1
 READINGS = "input_values"
@@ -34,7 +34,7 @@ ACTIVATIONS: dict[spec.Function, Op] = {
 
 
 def build_graph(
-    architecture: spec.Architecture, shape: Shape, outputs: int, seed: int, signal: Signal | None = None
+    architecture: spec.Architecture, shape: Shape, outputs: int, seed: int, signal: FeatureInput | None = None
 ) -> Graph:
     """The layers alone: this graph takes scaled inputs and, for a regression, gives scaled targets."""
     graph = _built(architecture, architecture.layers, shape, outputs, seed, signal)
@@ -43,7 +43,7 @@ def build_graph(
     return graph
 
 
-def front_graph(architecture: spec.Architecture, shape: Shape, signal: Signal | None) -> Graph:
+def front_graph(architecture: spec.Architecture, shape: Shape, signal: FeatureInput | None) -> Graph:
     """All but the last layer."""
     return _built(architecture, architecture.layers[:-1], shape, 0, 0, signal)
 
@@ -54,11 +54,11 @@ def _built(
     shape: Shape,
     outputs: int,
     seed: int,
-    signal: Signal | None,
+    signal: FeatureInput | None,
 ) -> Graph:
     builder = _Builder(shape, outputs, architecture.recipe.init == "glorot", np.random.default_rng([seed, 0]))
     if any(isinstance(layer, spec.FeatureLayer) for layer in architecture.layers):
-        builder.take_signal(signal or Signal(Input(INPUT, shape, SAMPLES)))
+        builder.take_signal(signal or FeatureInput(Input(INPUT, shape, SAMPLES)))
     seen: Counter[str] = Counter()
     for number, layer in enumerate(layers, 1):
         seen[layer.type] += 1
@@ -84,9 +84,9 @@ class _Builder:
         self.tip = INPUT
         self.is_signal = len(shape) == 3 and shape[0] == 1
         self.weights = 0
-        self.signal: Signal | None = None
+        self.signal: FeatureInput | None = None
 
-    def take_signal(self, signal: Signal) -> None:
+    def take_signal(self, signal: FeatureInput) -> None:
         """Features read its integers, and any other layer their real values."""
         self.signal = signal
         self._add(READINGS, ops.Dequantize())

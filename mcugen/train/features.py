@@ -22,7 +22,7 @@ STEADY = 1e-4  # a spread under this share of the feature is only rounding
 
 
 @dataclass(frozen=True, eq=False)
-class Signal:
+class FeatureInput:
     """The input of a network that has features. It is 16-bit integers in every precision."""
 
     source: Input
@@ -30,7 +30,7 @@ class Signal:
     examples: Array | None = None  # in natural units
 
     @classmethod
-    def of(cls, architecture: spec.Architecture, data: Dataset) -> "Signal | None":
+    def of(cls, architecture: spec.Architecture, data: Dataset) -> "FeatureInput | None":
         """Whole samples of sound stay as they are. Any other channel is scaled to its own range."""
         if not any(isinstance(layer, spec.FeatureLayer) for layer in architecture.layers):
             return None

@@ -52,7 +52,7 @@ class SquaredClasses(Squared):
 
 
 @dataclass(frozen=True, eq=False)
-class Weighted(Objective):
+class ClassWeighted(Objective):
     plain: Objective
     class_weights: Array
 
@@ -85,7 +85,8 @@ def choose_objective(recipe: Recipe, data: Dataset) -> Objective:
     smoothing = recipe.label_smoothing
     plain: Objective = CrossEntropy(smoothing) if recipe.loss == "cross_entropy" else SquaredClasses(1 - smoothing)
     if recipe.class_weights:
-        plain = Weighted(plain, np.append(_class_weights(recipe.class_weights, data), np.float32(1)))  # for NO_CLASS
+        weights = np.append(_class_weights(recipe.class_weights, data), np.float32(1))  # for NO_CLASS
+        plain = ClassWeighted(plain, weights)
     return WithNoClass(plain) if recipe.augment.background and data.reading.is_sound else plain
 
 

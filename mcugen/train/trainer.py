@@ -17,7 +17,7 @@ from mcugen.ir.ops.batch_norm import BatchNorm
 from mcugen.train.architecture import Architecture
 from mcugen.train.augment import Warps
 from mcugen.train.build import build_graph
-from mcugen.train.features import Signal
+from mcugen.train.features import FeatureInput
 from mcugen.train.losses import NO_CLASS, choose_objective, trained_tensor
 from mcugen.train.mixing import Mixer
 from mcugen.train.network import Network, frozen
@@ -36,7 +36,7 @@ class Trainer:
     def __init__(self, architecture: Architecture, data: Dataset, seed: int, teacher: Model | None = None) -> None:
         assert data.train.y is not None
         self.data, self.seed, self.recipe = data, seed, architecture.recipe
-        self.signal = Signal.of(architecture, data)  # its input has a scaling of its own
+        self.signal = FeatureInput.of(architecture, data)  # its input has a scaling of its own
         self.inputs = None if self.signal else learn_scaler(data.train.x, architecture.scaling)
         self.targets = learn_scaler(data.train.y, "standard") if data.task == "regression" else None
         if self.targets:  # a last activation would keep the scaled targets out of reach

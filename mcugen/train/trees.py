@@ -20,7 +20,7 @@ from mcugen.ir.ops import Dequantize
 from mcugen.train import architecture as spec
 from mcugen.train.build import front_graph
 from mcugen.train.calibration import HELD_OUT, stored_samples
-from mcugen.train.features import Signal
+from mcugen.train.features import FeatureInput
 from mcugen.train.learners import Lesson, grow_boosted, grow_forest
 from mcugen.train.losses import CrossEntropy, Squared, sample_weights
 from mcugen.train.recipe import Recipe
@@ -82,7 +82,7 @@ def _front(design: spec.Architecture, data: Dataset) -> Graph | None:
     """The features, in integers."""
     if len(design.layers) == 1:
         return None
-    graph = front_graph(design, data.input_shape, Signal.of(design, data))
+    graph = front_graph(design, data.input_shape, FeatureInput.of(design, data))
     if not graph.inputs[0].quant or any(isinstance(node.op, Dequantize) for node in graph.nodes):
         raise McugenError(f"{design.name}: before trees, concat joins only features")
     return graph.ending_with(Node.of(node.name, node.op, node.inputs, FEATURES) for node in graph.nodes)

@@ -10,7 +10,7 @@ from mcugen.ir.numerics import Quant
 from mcugen.ir.ops.arg_max import INDEX
 from mcugen.ir.ops.gate_curve import RELU
 from mcugen.ir.ops.spectrogram import mel_edges
-from mcugen.ir.probe import Probe, Summary
+from mcugen.ir.probe import ChannelSummary, Probe
 from tests.graphs import HARD_SIGMOID, Builder
 
 MAPS = {"signal": (1, 12, 4), "picture": (5, 4, 4)}
@@ -54,7 +54,7 @@ def _decision(b):
     source = b.add_node(ops.Quantize(), [b.last], wide).last
     b.dense(3, source=b.apply(ops.Dequantize()).last).apply(ops.Affine(np.float32([0.1] * 3), np.float32([2, 0, 1])))
     tables = {"centers": np.zeros((3, 12), "int16"), "gains": np.ones((1, 12), "uint8")}
-    probe = Probe(**tables, shift=8, limit=1 << 24, summary=Summary(4, False, 4))
+    probe = Probe(**tables, shift=8, limit=1 << 24, summary=ChannelSummary(4, False, 4))
     op = ops.Decide(sharpness=wide.scale, floor=-9000, probes=(probe,))
     return b.add_node(op, [b.add_node(ops.Quantize(), [b.last], wide).last, source], INDEX)
 

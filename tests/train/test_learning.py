@@ -75,7 +75,7 @@ def test_a_whole_network_has_the_gradient_of_its_plain_forward_pass(source, tmp_
     [
         (losses.CrossEntropy(0.1), np.array([2, 0])),
         (losses.SquaredClasses(0.8), np.array([2, 0])),
-        (losses.Weighted(losses.CrossEntropy(0), np.array([3.0, 1, 0.5])), np.array([2, 0])),
+        (losses.ClassWeighted(losses.CrossEntropy(0), np.array([3.0, 1, 0.5])), np.array([2, 0])),
         (losses.Squared(), np.arange(6.0).reshape(2, 3)),
     ],
 )

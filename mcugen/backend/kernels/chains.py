@@ -41,7 +41,7 @@ CALL = Work(call=1, alu=8)
 
 
 @dataclass(frozen=True)
-class Link(Parameters):
+class LinkParameters(Parameters):
     dtype: str
     count: int  # bytes of a pixel
     pitch: int  # words from one column of the band to the next; 0: it gathers four pixels
@@ -49,7 +49,7 @@ class Link(Parameters):
 
 
 @dataclass(frozen=True)
-class Sliding(Parameters):
+class SlidingChains(Parameters):
     filters: Filters
     rows: tuple[int, ...]  # of the input that it links, from the window's top
     columns: int
@@ -92,11 +92,11 @@ def _link(filters: Filters, count: int, pitch: int = 0) -> tuple[Routine, Work]:
     """The routine, and its work for one column or four pixels."""
     quads, links = count // 4, 1 if pitch else LINKS
     pair = Work(load=(links + 1) / 2, load_run=(links + 1) / 8, alu=2.5 * links, store=links)
-    turns = quads // UNROLLED_QUADS if quads >= 2 * UNROLLED_QUADS else 0
-    straight = len(pairs_of(count)) - 2 * UNROLLED_QUADS * max(turns - 1, 0)
+    iterations = quads // UNROLLED_QUADS if quads >= 2 * UNROLLED_QUADS else 0
+    straight = len(pairs_of(count)) - 2 * UNROLLED_QUADS * max(iterations - 1, 0)
     code_bytes, symbol = 50 + round(3.8 * straight * pair.instructions), f"link_{'row' if pitch else 'four'}_{count}"
-    routine = Routine("link", Link(filters.source.dtype, count, pitch), code_bytes, ("assembly",), symbol)
-    return routine, len(pairs_of(count)) * pair + (turns + bool(pitch)) * Work(alu=links + 3, branch=1)
+    routine = Routine("link", LinkParameters(filters.source.dtype, count, pitch), code_bytes, ("assembly",), symbol)
+    return routine, len(pairs_of(count)) * pair + (iterations + bool(pitch)) * Work(alu=links + 3, branch=1)
 
 
 def _tile(filters: Filters, epilogue: Epilogue, steps: int, pooled: int) -> ChainsTile:
@@ -105,12 +105,12 @@ def _tile(filters: Filters, epilogue: Epilogue, steps: int, pooled: int) -> Chai
 
 
 def _unrolled(tile: ChainsTile) -> list[ChainsTile]:
-    """Within each bound on the code, that with the fewest turns."""
+    """Within each bound on the code, that with the fewest iterations."""
     longest = min(tile.steps, TILE_BYTES[-1] // (40 * len(tile.taps)))
     tiles = [each for unroll in range(1, longest + 1) if (each := replace(tile, unroll=unroll)).in_reach]
     sizes = {each: each.code_bytes for each in tiles if each.rest < max(each.unroll, 4) or each.unroll == tile.steps}
     fitting = ([each for each in sizes if sizes[each] <= bound] for bound in TILE_BYTES)
-    return list(dict.fromkeys(min(some, key=lambda each: (each.turns, sizes[each])) for some in fitting if some))
+    return list(dict.fromkeys(min(some, key=lambda each: (each.iterations, sizes[each])) for some in fitting if some))
 
 
 def _multiplying(
@@ -119,9 +119,11 @@ def _multiplying(
     zero = filters.source.zero + UNSIGNED_OFFSET * (filters.source.dtype == "int8")
     words = stream(tile, weight, epilogue.records(filters.bias_for(zero)))
     tiles = -(-filters.count // tile.filters)
-    turns = (words.size - 5 * tiles) / (tile.unroll * len(tile.taps) + 1) if tile.skips else tiles * tile.turns
-    work = calls * (tiles * (tile.ends + tile.rest * tile.step_work) + turns * tile.turn_work + CALL)
-    again = calls * max(turns - tiles, 0) * tile.turn_work.instructions / work.instructions
+    iterations = (
+        (words.size - 5 * tiles) / (tile.unroll * len(tile.taps) + 1) if tile.skips else tiles * tile.iterations
+    )
+    work = calls * (tiles * (tile.ends + tile.rest * tile.step_work) + iterations * tile.iteration_work + CALL)
+    again = calls * max(iterations - tiles, 0) * tile.iteration_work.instructions / work.instructions
     cost = Cost(work, tile.code_bytes, calls * words.nbytes, words.nbytes, 4, tile.loop_bytes, again)
     symbol = f"multiply_chains_k{2 * tile.steps * len(tile.taps)}"
     routine = Routine("multiply_chains", tile, tile.code_bytes + 24, ("assembly",), symbol)
@@ -160,12 +162,12 @@ def _slides(
     plain = replace(_tile(filters, epilogue, steps, pool.size[1]), taps=taps, link=stride * steps, advance=1)
     tiles = _unrolled(plain := replace(plain, stacked=pool.size[0] == 2))
     if pairs:
-        turn = Work(alu=4 + 3 * any(window.padding[2:]), branch=1)
-        per_row = columns * (steps * Work(load=2, load_run=0.5, alu=4, store=1) + -(-steps // 3) * turn)
+        iteration = Work(alu=4 + 3 * any(window.padding[2:]), branch=1)
+        per_row = columns * (steps * Work(load=2, load_run=0.5, alu=4, store=1) + -(-steps // 3) * iteration)
         blank = _blank(job, filters, filters.source.row_size) if any(window.padding[:2]) else None
         if (
             plain.bits == 8 and len(rows) % 2 == 0 and not filters.weight.any(axis=(1, 2)).all()
-        ):  # a turn is then one map
+        ):  # an iteration is then one map
             tiles += [each for each in [replace(plain, unroll=len(rows) // 2, skips=True)] if each.in_reach]
     else:
         link, column = _link(filters, filters.depth, steps)
@@ -177,7 +179,7 @@ def _slides(
             job,
             "chains_sliding",
             "chains, sliding",
-            Sliding(filters, rows, columns, pairs, link, steps, multiply, weights, epilogue.table, blank),
+            SlidingChains(filters, rows, columns, pairs, link, steps, multiply, weights, epilogue.table, blank),
             cost + result.rows * (per_row + len(rows) * Work(alu=12)),
             code_bytes=130 + 24 * len(rows) + 80 * any(window.padding) + 40 * len(pairs or ()),
             stack=120 + 4 * len(rows) + 8 * len(rows) * bool(pairs),

@@ -35,23 +35,23 @@ class ChainsTile(Parameters):
     unroll: int  # steps in the loop; straight code ahead of it does the rest
     pooled: int  # neighbouring lanes that give one result
     stacked: bool  # the two filters are one, in the two rows of a pool
-    skips: bool  # the weights say where each turn of the loop reads, and leave out turns that are all zero
+    skips: bool  # the weights say where each iteration of the loop reads, and leave out iterations that are all zero
     channels: int  # of the result
     looks_up: bool
     epilogue: Epilogue
     bits: int = 8  # of a weight; with fewer, a few taps share a word, and the first has the top of each byte
 
     def words(self, steps: int) -> int:
-        """Of weights, for the straight code or for one turn."""
+        """Of weights, for the straight code or for one iteration."""
         return -(-steps * len(self.taps) * self.bits // 8)
 
     @property
-    def turns(self) -> int:
+    def iterations(self) -> int:
         return self.steps // self.unroll if self.skips or self.steps >= 2 * self.unroll else 0
 
     @property
     def rest(self) -> int:
-        return self.steps - self.turns * self.unroll
+        return self.steps - self.iterations * self.unroll
 
     @property
     def filters(self) -> int:
@@ -90,7 +90,7 @@ class ChainsTile(Parameters):
 
     @property
     def loop_bytes(self) -> int:
-        return self._step_bytes(range(self.rest, self.rest + self.unroll)) + 16 if self.turns else 0
+        return self._step_bytes(range(self.rest, self.rest + self.unroll)) + 16 if self.iterations else 0
 
     @property
     def code_bytes(self) -> int:
@@ -104,7 +104,7 @@ class ChainsTile(Parameters):
         )
 
     @property
-    def turn_work(self) -> Work:
+    def iteration_work(self) -> Work:
         return self.unroll * self.step_work + Work(load=1, alu=3, branch=1)
 
     @property
@@ -113,7 +113,7 @@ class ChainsTile(Parameters):
         assert self.epilogue.rescaler
         is_line, rounding = self.epilogue.rescaler.product == "line", self.epilogue.rescaler.rounding
         result = Work(alu=2 if is_line else 5 + rounding.negatives, store=1) + self.looks_up * Work(load=1, alu=2)
-        starts = 4 * (self.turns > 0 and not self.rest)
+        starts = 4 * (self.iterations > 0 and not self.rest)
         frame = Work(load=3 * self.filters + 2 + self.looks_up, load_run=2, alu=15 + starts, branch=1)
         return frame + self.results * result + Work(alu=3 * (2 * LANES - self.results))
 
@@ -153,16 +153,16 @@ def stream(tile: ChainsTile, weight: Array, records: Array) -> Array:
 
 
 def _sharing_words(tile: ChainsTile, words: Array) -> Array:
-    """The straight code and each turn start a new word."""
-    each, ends = 8 // tile.bits, (tile.rest + tile.unroll * np.arange(tile.turns)) * len(tile.taps)
+    """The straight code and each iteration start a new word."""
+    each, ends = 8 // tile.bits, (tile.rest + tile.unroll * np.arange(tile.iterations)) * len(tile.taps)
     filled = np.hstack([padded(part, each, axis=1) for part in np.split(words, ends, axis=1)])
     shifts = np.arange(0, 8, tile.bits, dtype=np.uint32)
     return np.asarray(np.bitwise_or.reduce(filled.reshape(len(words), -1, each) >> shifts, axis=2))
 
 
 def _without_zeros(tile: ChainsTile, words: Array) -> Array:
-    """The bytes to the first turn's words; then each turn's weights, and the bytes on to the next turn's, or 0."""
-    turns = words.reshape(tile.turns, -1)
-    kept = np.flatnonzero(turns.any(axis=1) | (np.arange(tile.turns) == 0) & ~turns.any())
+    """The bytes to the first iteration's words; then each one's weights, and the bytes on to the next one's, or 0."""
+    iterations = words.reshape(tile.iterations, -1)
+    kept = np.flatnonzero(iterations.any(axis=1) | (np.arange(tile.iterations) == 0) & ~iterations.any())
     starts = 4 * tile.unroll * tile.advance * kept
-    return np.append(starts[0], np.column_stack([turns[kept], np.diff(starts, append=starts[-1])]))
+    return np.append(starts[0], np.column_stack([iterations[kept], np.diff(starts, append=starts[-1])]))

@@ -31,7 +31,7 @@ class ColumnTile(Parameters):
 
 
 @dataclass(frozen=True)
-class Column(Parameters):
+class ColumnParameters(Parameters):
     filters: Filters
     routine: Routine
     table: Storage | None
@@ -63,7 +63,7 @@ def offer(job: Job) -> Iterator[Step]:
         job,
         "column",
         "column",
-        Column(filters, routine, epilogue.table, weights, records),
+        ColumnParameters(filters, routine, epilogue.table, weights, records),
         Cost(work, TILE_BYTES, result.rows * read, read),
         code_bytes=110,
         stack=90 + 8 * pairs,

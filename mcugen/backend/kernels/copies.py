@@ -46,7 +46,7 @@ class Phases(Parameters):
 
 
 @dataclass(frozen=True)
-class Part(Parameters):
+class InputMoves(Parameters):
     """What comes from one input. With `rows`, its moves make one of those rows of the result."""
 
     input: int | None  # None: the fill
@@ -58,7 +58,7 @@ class Part(Parameters):
 
 @dataclass(frozen=True)
 class Copies(Parameters):
-    parts: tuple[Part, ...]
+    parts: tuple[InputMoves, ...]
     fill: float | None  # as it is stored
     fill_word: int | None
     flips: tuple[bool, ...]  # for each input, whether its bytes' top bits differ from the result's
@@ -97,7 +97,9 @@ def move(source: int, result: int, axes: Iterable[Axis]) -> Move:
     return Move(source, result, tuple(merged))
 
 
-def steps(job: Job, name: str, parts: list[Part], reach: RowReach | None, fill: float | None = None) -> Iterator[Step]:
+def steps(
+    job: Job, name: str, parts: list[InputMoves], reach: RowReach | None, fill: float | None = None
+) -> Iterator[Step]:
     """A small form, and an unrolled one."""
     result = job.stage.output
     flips = tuple(view.offset != result.offset for view in job.stage.inputs)
@@ -123,7 +125,7 @@ def steps(job: Job, name: str, parts: list[Part], reach: RowReach | None, fill: 
         )
 
 
-def _in_words(job: Job, part: Part, whole: Move) -> list[Move]:
+def _in_words(job: Job, part: InputMoves, whole: Move) -> list[Move]:
     result, (*outer, inner) = job.stage.output, whole.axes or (Axis(1, 0, 0),)
     count = WORD_BYTES // result.storage.itemsize
     fits = inner == Axis(inner.size, int(part.input is not None), 1) and inner.size >= count
@@ -149,7 +151,7 @@ def _unrolled(whole: Move) -> list[Move]:
 
 
 def _grouped(whole: Move, count: int) -> list[Move]:
-    """With `count` turns of the innermost loop in each body; and a move for the turns that are left."""
+    """With `count` iterations of the innermost loop in each body; and a move for the iterations that are left."""
     *outer, inner = whole.axes
     groups, left = divmod(inner.size, count)
     copies = tuple((at * inner.source + a, at * inner.result + b) for at in range(count) for a, b in whole.copies)
@@ -169,13 +171,13 @@ def _code_bytes(each: Move, itemsize: int) -> int:
     )
 
 
-def _work(part: Part, flips: tuple[bool, ...]) -> Work:
+def _work(part: InputMoves, flips: tuple[bool, ...]) -> Work:
     copy = Work(store=1) if part.input is None else Work(load=1, load_run=1, store=1, alu=flips[part.input])
     total = ROW if part.rows else Work()
     for each in part.moves:
-        turns = 1
+        iterations = 1
         for axis in each.axes:
-            turns *= axis.size
-            total += turns * (LOOP + LOOKUP if axis.lookup else LOOP)
-        total += turns * len(each.copies) * copy
+            iterations *= axis.size
+            total += iterations * (LOOP + LOOKUP if axis.lookup else LOOP)
+        total += iterations * len(each.copies) * copy
     return total * len(part.rows or range(1)) * (part.phases.count / part.phases.period if part.phases else 1)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mcugen.backend.epilogue import LOOK_UP, Epilogue
-from mcugen.backend.kernels.depthwise_tile import Form, tile_at
+from mcugen.backend.kernels.depthwise_tile import TileFamily, tile_at
 from mcugen.backend.kernels.filters import Filters
 from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
@@ -63,23 +63,27 @@ def offer(job: Job) -> Iterator[Step]:
 def _steps(job: Job, filters: Filters, epilogue: Epilogue, width: int) -> Iterator[Step]:
     window, isa = filters.window, job.target.isa
     if isa == "thumb2":
-        yield _step(job, epilogue, Form(filters, isa, width))
+        yield _step(job, epilogue, TileFamily(filters, isa, width))
         slides = window.stride[1] == window.dilation[1] == 1 and 1 < window.size[1] <= MOST_PAIRED_COLUMNS
         if slides and job.target.has("dsp"):
-            yield _step(job, epilogue, Form(filters, isa, width, paired=True))
+            yield _step(job, epilogue, TileFamily(filters, isa, width, paired=True))
         counts = [count for count in range(2, MOST_SUMS // width + 1) if filters.count % count == 0]
         if counts and filters.group_size == 1 and width == filters.result.width:
-            yield _step(job, epilogue, Form(filters, isa, width, counts[-1]))
+            yield _step(job, epilogue, TileFamily(filters, isa, width, counts[-1]))
         return
     suits = filters.group_size < 256 and filters.largest_sum < THUMB1_SUM_LIMIT and window.size[1] <= THUMB1_COLUMNS
-    step = _step(job, epilogue, Form(filters, isa, width)) if isa == "thumb1" and filters.on_bytes and suits else None
+    step = (
+        _step(job, epilogue, TileFamily(filters, isa, width))
+        if isa == "thumb1" and filters.on_bytes and suits
+        else None
+    )
     if step and step.cost.loop_bytes <= THUMB1_LOOP_BYTES:
         yield step
     elif isa != "thumb1" or width <= MOST_THUMB1_C_WIDTH:
-        yield _step(job, epilogue, Form(filters, "c", width))
+        yield _step(job, epilogue, TileFamily(filters, "c", width))
 
 
-def _step(job: Job, epilogue: Epilogue, form: Form) -> Step:
+def _step(job: Job, epilogue: Epilogue, form: TileFamily) -> Step:
     filters, result, width, stretches = form.filters, form.filters.result, form.width, []
     work = result.size * bool(epilogue.table) * LOOK_UP
     for (pixels, before, after), alike in itertools.groupby(range(0, result.width, width), lambda x: _cut(form, x)):
@@ -108,7 +112,7 @@ def _step(job: Job, epilogue: Epilogue, form: Form) -> Step:
     )
 
 
-def _cut(form: Form, x: int) -> tuple[int, int, int]:
+def _cut(form: TileFamily, x: int) -> tuple[int, int, int]:
     """What sets a tile apart: its pixels, and its columns before and after the map."""
     window, pixels = form.filters.window, min(form.width, form.filters.result.width - x)
     left = x * window.stride[1] - window.padding[2]

@@ -37,7 +37,7 @@ class DepthwiseTile(Parameters):
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class TileFamily:
     """What all tiles of a layer share."""
 
     filters: Filters
@@ -94,7 +94,7 @@ def _pair_place(tap: int) -> int:
     return 4 * (tap // 2) + tap % 2
 
 
-def _plain(form: Form, taps: list[tuple[int, int, int]], pixels: int) -> tuple[Product, ...]:
+def _plain(form: TileFamily, taps: list[tuple[int, int, int]], pixels: int) -> tuple[Product, ...]:
     def place(tap: int, own: int) -> int:
         first = min(tap, form.taps - 2)  # of a pair that holds it
         return _pair_place(first) + 2 * (tap - first) if form.paired else tap * form.together + own
@@ -106,7 +106,7 @@ def _plain(form: Form, taps: list[tuple[int, int, int]], pixels: int) -> tuple[P
     )
 
 
-def _paired(form: Form, taps: list[tuple[int, int, int]]) -> tuple[Product, ...]:
+def _paired(form: TileFamily, taps: list[tuple[int, int, int]]) -> tuple[Product, ...]:
     """Each even column is joined by the next. A product's form names the halves of the input and of the weight."""
     products, step = [], form.filters.groups
     for pair, group in itertools.groupby(taps, key=lambda each: each[0] // 2):
@@ -132,7 +132,7 @@ def _thumb1_moves(offsets: list[int]) -> int:
 
 
 def _work(tile: DepthwiseTile, target: Target, result: Work) -> Work:
-    """For one turn of the tile's loop, given that of each result's epilogue."""
+    """For one iteration of the tile's loop, given that of each result's epilogue."""
     products = [each for run in tile.runs for each in run.products]
     loads, rows, results = load_work(tile.runs), len(tile.missing), len(tile.sums)
     inputs = [operand.at for run in tile.runs for operand, _ in run.loads if operand.array == "x"]
@@ -157,7 +157,7 @@ def _work(tile: DepthwiseTile, target: Target, result: Work) -> Work:
     return rows * row + ends + results * (result + Work(store=1)) + Work(alu=8 * (tile.multiplier > 1), branch=1)
 
 
-def tile_at(form: Form, x: int, target: Target, epilogue: Epilogue, border: str) -> tuple[Routine, Work]:
+def tile_at(form: TileFamily, x: int, target: Target, epilogue: Epilogue, border: str) -> tuple[Routine, Work]:
     """The routine, and the work of one call."""
     filters, (_, taps) = form.filters, form.placed(x)
     pixels, source = min(form.width, filters.result.width - x), filters.source

@@ -25,7 +25,7 @@ SQUARE_ROOT = Routine("square_root", code_bytes=120)
 
 
 @dataclass(frozen=True)
-class Finish(Parameters):
+class TallyScaling(Parameters):
     """From a tally to a result."""
 
     bias: PerChannel
@@ -46,26 +46,26 @@ class SpectrogramParameters(Parameters):
     cosines: Storage | None
     floor_level: int
     together: int  # samples whose energy one turn of the loop adds
-    finish: Finish
+    scaling: TallyScaling
     gains: range = spectrogram.GAINS
     energy_bits: int = spectrogram.ENERGY_BITS
 
 
 @dataclass(frozen=True)
 class StatisticsParameters(Parameters):
-    finish: Finish
+    scaling: TallyScaling
     crossing: int = CROSSING
 
 
-def _finish(job: Job, op: Features) -> Finish:
+def _tally_scaling(job: Job, op: Features) -> TallyScaling:
     source, result = job.stage.inputs[0], job.stage.quant
     assert source.quant
-    bias, factors = op.finish(source.quant, source.channels)
+    bias, factors = op.tally_scaling(source.quant, source.channels)
     biases = per_channel(job, "biases", bias)
     if result is None:
-        return Finish(biases, job.constant("factors", factors.astype(np.float32)), epilogue_of(job))
+        return TallyScaling(biases, job.constant("factors", factors.astype(np.float32)), epilogue_of(job))
     largest = LARGEST_TALLY + int(np.abs(bias).max())
-    return Finish(biases, None, epilogue_of(job, Rescale.of(factors / result.scale), largest))
+    return TallyScaling(biases, None, epilogue_of(job, Rescale.of(factors / result.scale), largest))
 
 
 def _spectrogram(job: Job, op: Spectrogram) -> Step:
@@ -78,10 +78,10 @@ def _spectrogram(job: Job, op: Spectrogram) -> Step:
         job.constant("cosines", op.cosines.astype(np.int16)) if op.cepstra else None,
         op.floor_level(source.quant.scale),
         math.gcd(op.frame, 4) if transform.unrolled else 1,
-        _finish(job, op),
+        _tally_scaling(job, op),
     )
     each = op.frame * SAMPLE + transform.work + op.bands * (LEVEL + op.cepstra * TERM)
-    work = job.stage.output.size * (parameters.finish.epilogue.work + each * (1 / op.count))
+    work = job.stage.output.size * (parameters.scaling.epilogue.work + each * (1 / op.count))
     helpers = (
         Routine("butterfly", helpers=(primitive("halves", target),)),
         Routine("level_of", LevelCurve(), 80, (primitive("word_length", target, 60),)),
@@ -94,10 +94,10 @@ def _spectrogram(job: Job, op: Spectrogram) -> Step:
 
 
 def _statistics(job: Job, op: Statistics) -> Step:
-    roots, finish = len({"deviation", "rms"} & set(op.measures)), _finish(job, op)
+    roots, scaling = len({"deviation", "rms"} & set(op.measures)), _tally_scaling(job, op)
     each = op.frame * (1 + ("crossings" in op.measures)) * READING + roots * ROOT
-    cost = Cost(job.stage.output.size * (finish.epilogue.work + each * (1 / op.count)))
-    parameters, helpers = StatisticsParameters(finish), (SQUARE_ROOT,) * bool(roots)
+    cost = Cost(job.stage.output.size * (scaling.epilogue.work + each * (1 / op.count)))
+    parameters, helpers = StatisticsParameters(scaling), (SQUARE_ROOT,) * bool(roots)
     return Step(job, "statistics", "statistics", parameters, cost, 300 + 30 * op.count, 160, helpers)
 
 

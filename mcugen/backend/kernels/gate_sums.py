@@ -50,7 +50,7 @@ class FixedRescale(Parameters):
 
 
 @dataclass(frozen=True)
-class Gate(Parameters):
+class GateScaling(Parameters):
     """How one gate's sum gets 12 fraction bits."""
 
     rescaler: Rescaler | None = None
@@ -58,7 +58,7 @@ class Gate(Parameters):
 
 
 @dataclass(frozen=True)
-class Run(Parameters):
+class StraightRun(Parameters):
     """Values that straight code multiplies."""
 
     count: int
@@ -69,21 +69,21 @@ class Run(Parameters):
 class GateSums(Parameters):
     packing: Packing
     length: int  # values, with any padding
-    looped: Run | None  # in each turn of a loop
-    rest: Run | None
+    looped: StraightRun | None  # in each iteration of a loop
+    rest: StraightRun | None
     dtype: str  # of the values
     zero: int  # the one that stands for 0
     sum_type: str
     weights: Storage
     bias: Storage | None  # [units, gates]
-    gates: tuple[Gate, ...]
+    gates: tuple[GateScaling, ...]
 
     @property
     def helpers(self) -> tuple[Helper, ...]:
         return ("settle",) if self.sum_type == "int32" else ()
 
     @property
-    def turns(self) -> int:
+    def iterations(self) -> int:
         return self.length // self.looped.count if self.looped else 0
 
     def elements(self, values: int) -> int:
@@ -101,7 +101,9 @@ class GateSums(Parameters):
             "pairs": Work(load=1.5, load_run=0.5, alu=1, mac=2),
             "thirds": Work(load=2, load_run=1, alu=2, mac=3),
         }[self.packing]
-        return self.length * per_value + self.turns * LOOP + count * Work(load=2, alu=6, wide_multiply=not is_float)
+        return (
+            self.length * per_value + self.iterations * LOOP + count * Work(load=2, alu=6, wide_multiply=not is_float)
+        )
 
     @property
     def code_bytes(self) -> int:
@@ -117,7 +119,7 @@ def gate_sums(job: Job, role: str, layer: Dense, source: Quant | None, gates: Se
     rows = np.arange(op.gates * op.units).reshape(op.gates, op.units)[list(gates)]
     weight, bias = layer.weight[rows.T], layer.bias[rows.T]  # [units, gates, values]
     if source is None:
-        finishes, weight, bias = [Gate()] * len(gates), weight.astype(np.float32), bias.astype(np.float32)
+        finishes, weight, bias = [GateScaling()] * len(gates), weight.astype(np.float32), bias.astype(np.float32)
         packing, sum_type = _packing(target, False, False), "float32"
     else:
         finishes, largest = _finishes(job, role, layer, source, rows, op.sum_bounds)
@@ -132,11 +134,11 @@ def gate_sums(job: Job, role: str, layer: Dense, source: Quant | None, gates: Se
     if trims and uses_smlad:  # a word of bytes gives values 0 and 2, and then 1 and 3
         weight = weight.reshape(*weight.shape[:2], -1, 2, 2).swapaxes(-1, -2).reshape(weight.shape)
 
-    def run(count: int) -> Run | None:
+    def run(count: int) -> StraightRun | None:
         products = Products(packing, len(gates), count // QUAD, dtype)
         symbol = f"multiply_{packing}_{len(gates)}x{count}"
         multiply = Routine("multiply_gates", products, 0, ("assembly",), symbol) if uses_smlad else None
-        return Run(count, multiply) if count else None
+        return StraightRun(count, multiply) if count else None
 
     if trims:
         stride = QUAD
@@ -176,7 +178,7 @@ def fixed_rescaler(job: Job, rescale: Rescale, largest_sum: int, role: str = "",
 
 def _finishes(
     job: Job, role: str, layer: Dense, source: Quant, rows: Array, bounds: tuple[int, int]
-) -> tuple[list[Gate], int]:
+) -> tuple[list[GateScaling], int]:
     """With the largest sum. Factors that differ from unit to unit share one table, [units, gates]."""
     assert layer.rescale
     by_gate = not np.ptp(layer.rescale.factors[rows], axis=1).any()
@@ -186,13 +188,13 @@ def _finishes(
     return gates if by_gate else gates * len(rows), max(largest)
 
 
-def _gate(job: Job, name: str, layer: Dense, largest_sum: int, bounds: tuple[int, int]) -> Gate:
+def _gate(job: Job, name: str, layer: Dense, largest_sum: int, bounds: tuple[int, int]) -> GateScaling:
     assert layer.rescale
     passes = bool(largest_sum * layer.rescale.factors.max() + 2 > bounds[1])
     saturates = passes and bounds[1] == np.iinfo("int16").max
     rescaler = fixed_rescaler(job, layer.rescale, largest_sum, name, saturates)
     is_done = not passes or (saturates and isinstance(rescaler.routine.parameters, FixedRescale))
-    return Gate(rescaler, None if is_done else bounds)
+    return GateScaling(rescaler, None if is_done else bounds)
 
 
 def _packed(weight: Array, packing: Packing) -> Array:

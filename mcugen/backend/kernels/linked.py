@@ -23,7 +23,7 @@ TILE = 8  # filters
 UNROLLS = (2, 5)  # quads
 LEAST_QUADS = 10
 QUAD_WORK, QUAD_BYTES = Work(load=9, load_run=4, alu=10, mac=12), 116  # in a tile
-TURN, TILE_ENDS = Work(alu=3, branch=1), Work(load=10, load_run=8, alu=24, branch=1)
+ITERATION, TILE_ENDS = Work(alu=3, branch=1), Work(load=10, load_run=8, alu=24, branch=1)
 TOTALLING = Work(load=1, load_run=1, alu=2, branch=1)  # of a quad
 
 
@@ -36,12 +36,12 @@ class LinkedTile(Parameters):
     epilogue: Epilogue
 
     @property
-    def turns(self) -> int:
+    def iterations(self) -> int:
         return (self.quads - bool(self.overlap)) // self.unroll
 
     @property
     def rest(self) -> int:
-        return self.quads - self.turns * self.unroll
+        return self.quads - self.iterations * self.unroll
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,11 @@ def offer(job: Job) -> Iterator[Step]:
     weights = _stream(flat, epilogue.records(filters.bias_for(filters.source.zero)), epilogue)
     for unroll in UNROLLS:
         tile = LinkedTile(quads, unroll, overlap, filters.source.dtype, epilogue.in_tile)
-        work = len(weights) * (quads * QUAD_WORK + tile.turns * TURN + TILE_ENDS) + quads * TOTALLING + Work(call=1)
+        work = (
+            len(weights) * (quads * QUAD_WORK + tile.iterations * ITERATION + TILE_ENDS)
+            + quads * TOTALLING
+            + Work(call=1)
+        )
         work += epilogue.tile_work(job.target, filters.count, filters.count)
         code_bytes = 400 + QUAD_BYTES * (unroll + tile.rest)
         multiply = Routine("multiply_linked", tile, code_bytes, ("assembly",), f"multiply_linked_k{QUAD * quads}")

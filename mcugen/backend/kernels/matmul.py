@@ -14,7 +14,7 @@ UNROLLED = 4  # steps along the depth in each round of the loop
 
 
 @dataclass(frozen=True)
-class Product(Parameters):
+class MatMulParameters(Parameters):
     loops: list[Loop]  # to each row of the first input, and its matrix in the second
     along: Loop  # the depth
     unrolled: int
@@ -51,7 +51,7 @@ def offer(job: Job) -> Iterator[Step]:
     macs = op.macs(result.shape) * (product + Work(load=1 + 1 / tile, alu=1 / tile, branch=1 / tile / unrolled))
     sums = sum(width for *_, width in tiles)
     settles = in_registers and bool(quant)
-    parameters = Product(
+    parameters = MatMulParameters(
         loops, along, unrolled, second[-1], tiles, sum_type, epilogue, settles, job.target.timings.load_run > 0
     )
     code_bytes = 160 + 30 * len(loops) + sums * (24 * unrolled + 110)

@@ -6,7 +6,7 @@ A compiler spills so much of a unit's work that its code outgrows a cache of 1 K
 from dataclasses import dataclass
 
 from mcugen.backend.epilogue import Rescaler
-from mcugen.backend.kernels.gate_sums import Gate, GateSums, Run, fixed_rescaler
+from mcugen.backend.kernels.gate_sums import GateScaling, GateSums, StraightRun, fixed_rescaler
 from mcugen.backend.step import Job, Parameters, Routine
 from mcugen.ir.numerics import Quant
 from mcugen.ir.ops import Lstm
@@ -34,11 +34,11 @@ class Sums:
 
     packing: str
     length: int
-    looped: Run | None
-    turns: int
-    rest: Run | None
+    looped: StraightRun | None
+    iterations: int
+    rest: StraightRun | None
     dtype: str
-    gates: tuple[Gate, ...]
+    gates: tuple[GateScaling, ...]
     bias_load: str | None
     bias_bytes: int
 
@@ -79,7 +79,7 @@ def _is_fixed(rescaler: Rescaler | None) -> bool:
 
 def _bare(sums: GateSums) -> Sums:
     looped = 4 if sums.dtype != "int16" else LOOPED * (sums.length > MOST_STRAIGHT)
-    turns, rest = divmod(sums.length, looped) if looped else (0, sums.length)
-    runs = [Run(count, None) if count else None for count in (looped, rest)]
+    iterations, rest = divmod(sums.length, looped) if looped else (0, sums.length)
+    runs = [StraightRun(count, None) if count else None for count in (looped, rest)]
     load, size = (LOADS[sums.bias.dtype], sums.bias.itemsize) if sums.bias else (None, 0)
-    return Sums(sums.packing, sums.length, runs[0], turns, runs[1], sums.dtype, sums.gates, load, size)
+    return Sums(sums.packing, sums.length, runs[0], iterations, runs[1], sums.dtype, sums.gates, load, size)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcugen.backend.kernels.copies import Axis, Move, Part, Phases, move, steps
+from mcugen.backend.kernels.copies import Axis, InputMoves, Move, Phases, move, steps
 from mcugen.backend.kernels.lookup import Lookup, RowReach
 from mcugen.backend.step import EACH_ROW, Job, Kernel, Step
 from mcugen.ir.numerics import Array
@@ -63,15 +63,15 @@ def _boxes(job: Job, boxes: list[_Box], fill: float | None = None) -> Iterator[S
     inputs, result = job.stage.inputs, job.stage.output
     into = Layout.packed(result.shape).strides
 
-    def part(box: _Box, by_rows: bool) -> Part:
+    def part(box: _Box, by_rows: bool) -> InputMoves:
         strides = [0] * len(into) if box.input is None else inputs[box.input].layout.strides
         start = int(np.dot(box.corner[by_rows:], into[by_rows:]))
         moves = (move(0, start, list(map(Axis, box.shape, strides, into))[by_rows:]),)
         top = box.corner[0]
         return (
-            Part(box.input, moves, range(top, top + box.shape[0]), Lookup(1, -top))
+            InputMoves(box.input, moves, range(top, top + box.shape[0]), Lookup(1, -top))
             if by_rows
-            else Part(box.input, moves)
+            else InputMoves(box.input, moves)
         )
 
     yield from steps(job, "copy", [part(box, False) for box in boxes], None, fill)
@@ -89,7 +89,7 @@ def _gather(job: Job, op: Gather) -> Iterator[Step]:
         _runs(job, "channels", channels, source.layout.strides[2], 1),
     )
     moves = tuple(move(a.source + b.source, a.result + b.result, a.axes + b.axes) for a, b in runs)
-    part = Part(0, moves, range(result.rows), Lookup.of(job, "rows", rows))
+    part = InputMoves(0, moves, range(result.rows), Lookup.of(job, "rows", rows))
     return steps(job, "gather", [part], RowReach.of(rows, rows, source.rows))
 
 
@@ -120,7 +120,7 @@ def _interleave(job: Job, op: Interleave) -> Iterator[Step]:
             rows = range(int(made[0]), int(made[-1]) + 1)
             row = Lookup.of(job, f"rows{at}", (np.array(rows) - top) // period, rows.start)
             phases = Phases(top, period, height, view.channels // op.groups // height * view.layout.strides[2])
-            parts.append(Part(at, moves, rows, row, phases if period > 1 else None))
+            parts.append(InputMoves(at, moves, rows, row, phases if period > 1 else None))
     tops = [top for top, _ in op.corners]
     window = Window((max(tops) - min(tops) + 1, 1), padding=(max(tops), 0, 0, 0))
     return steps(job, "interleave", parts, RowReach(window, period))

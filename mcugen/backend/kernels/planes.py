@@ -37,7 +37,7 @@ UNPACK = Work(alu=3, load=1, load_run=1, spill=1.75)  # one sum from its lane
 
 
 @dataclass(frozen=True, eq=False)
-class Tile:
+class ResultBlock:
     """A block of results for one filter. Each result has a sum for each position in its pool window."""
 
     filters: Filters
@@ -130,7 +130,7 @@ class PlanesTile(Parameters):
 @dataclass(frozen=True)
 class Planes(Parameters):
     filters: Filters
-    tile: Tile
+    tile: ResultBlock
     lanes: int  # strips that are laid out together
     strip: int  # tiles side by side in one
     strips: tuple[int, int]  # down and across the result
@@ -154,7 +154,7 @@ def offer(job: Job) -> Iterator[Step]:
         return
     results = 1 if paired else MOST_SUMS // area
     rows = 2 if results == MOST_SUMS and window.size[0] > 1 and result.rows > 1 else 1
-    tile = Tile(filters, job.target, rows, min(results // rows, result.width))
+    tile = ResultBlock(filters, job.target, rows, min(results // rows, result.width))
     if tile.height > MOST_ROWS or tile.width(1) > MOST_COLUMNS:
         return
     if job.target.isa == "thumb1" and tile.height * tile.width(1) > MOST_THUMB1_WORDS:
@@ -166,7 +166,7 @@ def offer(job: Job) -> Iterator[Step]:
             yield step
 
 
-def _step(job: Job, tile: Tile, strip: int) -> Step:
+def _step(job: Job, tile: ResultBlock, strip: int) -> Step:
     filters, epilogue, stream, paired = tile.filters, tile.filters.epilogue(job), tile.stream, tile.paired
     lanes, words = (1, 1) if paired else (LANES, LANES - 1)
     map_words = (tile.width(strip) + PARTNER * tile.paired) * tile.height

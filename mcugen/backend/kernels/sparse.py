@@ -31,7 +31,7 @@ HEADER = 2  # words ahead of a list: its length and the sum of its values
 FIELDS = {8: range(8), 4: (0, 4, 1, 5, 2, 6, 3, 7), 2: (0, 4, 2, 6, 1, 5, 3, 7)}
 
 ENTRY = Work(mac=6, load=3, load_run=2, alu=2)  # of a list, in a tile
-TURN = Work(alu=2, branch=1)
+ITERATION = Work(alu=2, branch=1)
 TILE_ENDS = Work(alu=36, load=8, load_run=4, store=8, spill=17, branch=4)  # its parts are started and taken apart
 LISTING = Work(load=1, load_run=0.5, store=1, alu=3.5, branch=0.5, spill=1)  # of an input
 CALL = Work(call=1, branch=4, alu=2)
@@ -60,7 +60,7 @@ class SparseTile(Parameters):
     epilogue: Epilogue | None  # None: it gives sums
     stored: int  # filters of the tile that exist
     adds: bool  # to the sums of earlier pieces
-    unroll: int = 4  # entries in a turn of Thumb-2's loop
+    unroll: int = 4  # entries in an iteration of Thumb-2's loop
     bias_type: str | None = None  # where only the biases differ: the rest of their record is then passed
 
 
@@ -137,7 +137,7 @@ def _step(job: Job, filters: Filters, epilogue: Epilogue, tile: SparseTile, weig
     entries = filters.length * filters.share_on_map * (job.live if skips else 1)
     unpacking = Work(alu=2 * (tile.bits < 8) + 2 * (not target.has("dsp")) + 7 * (not target.assembly_guard))
     per_tile = (
-        entries * (ENTRY + unpacking + TURN * (1 / tile.unroll))
+        entries * (ENTRY + unpacking + ITERATION * (1 / tile.unroll))
         + lists * TILE_ENDS
         + Work(store=-2 * TILE * bool(tile.epilogue))
     )

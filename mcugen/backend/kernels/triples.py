@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from mcugen.backend.epilogue import Epilogue
 from mcugen.backend.kernels.filters import Filters
-from mcugen.backend.kernels.triples_tile import LANES, TILE, CompiledTile, TriplesTile, sums_fit
+from mcugen.backend.kernels.triples_tile import LANES, TILE, CompiledTriplesTile, TriplesTile, sums_fit
 from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.ops import Linear
@@ -130,7 +130,7 @@ def _tile(job: Job, band: Band, epilogue: Epilogue, pieces: int, unroll: int) ->
     places, steps = (pool.size, steps) if pieces == 1 else ((1, pieces), (0, runs * pitch or run))
     shape = runs, run, pitch, unroll, places, steps, pieces > 1, filters.count, epilogue.in_tile
     in_assembly = job.target.assembly_guard and filters.on_bytes
-    tile = TriplesTile(*shape) if in_assembly else CompiledTile(*shape, job.target.registers, band.words)
+    tile = TriplesTile(*shape) if in_assembly else CompiledTriplesTile(*shape, job.target.registers, band.words)
     return tile if tile.unrolled <= MOST_UNROLLED else None
 
 
@@ -156,7 +156,7 @@ def _step(
     pack = Routine("pack_triples", packing, 30 + 26 * packing.unroll + 230 * padded, symbol=f"pack_{packing.count}")
     symbol = f"multiply_{TILE}x{LANES}_k{filters.length}"
     multiply = Routine("multiply_triples", tile, tile.code_bytes, ("assembly",), symbol)
-    if isinstance(tile, CompiledTile):
+    if isinstance(tile, CompiledTriplesTile):
         multiply = Routine("compiled_triples", tile, tile.code_bytes, ("settle", Routine("byte_of")), symbol)
     assert weights.values is not None
     return Step(

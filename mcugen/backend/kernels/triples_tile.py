@@ -83,7 +83,7 @@ class TriplesTile(Parameters):
 
 
 @dataclass(frozen=True)
-class CompiledTile(TriplesTile):
+class CompiledTriplesTile(TriplesTile):
     """For a CPU without assembly. A word holds four weights of one filter, so that filters can also run one by one."""
 
     registers: int

@@ -44,12 +44,12 @@ def sharing_weights(stages: Sequence[list[Step]], part: Part) -> list[list[Step]
     for at, steps in enumerate(stages):
         if layer := part.layer_of(steps[0].job):
             siblings[layer].append(at)
-    for layer, places in siblings.items():
+    for layer, indices in siblings.items():
         if not layer.stage.output.quant:  # the same kernel adds floats in the same order
-            for at in places:
+            for at in indices:
                 narrowed[at] = [step for step in stages[at] if step.kernel == layer.kernel] or stages[at]
-        elif packing := _best_packing([stages[at] for at in places], _packing(layer), part.frugal):
-            for at in places:
+        elif packing := _best_packing([stages[at] for at in indices], _packing(layer), part.frugal):
+            for at in indices:
                 narrowed[at] = [step for step in stages[at] if _packing(step) == packing]
     return narrowed
 

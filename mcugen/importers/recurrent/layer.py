@@ -13,7 +13,7 @@ from mcugen.ir.ops.recurrent import Recurrent
 from mcugen.ir.tensor import shape_text
 
 
-class Results(NamedTuple):
+class LayerResults(NamedTuple):
     steps: Computed  # the hidden state after each, with the input's axes
     states: list[Operand]  # the last ones, each [sequences, units]
 
@@ -29,7 +29,7 @@ def recurrent(
     time_axis: int,
     states: Sequence[Operand] = (),
     quants: Sequence[Quant | None] = (None, None),
-) -> Results:
+) -> LayerResults:
     """`source` has its steps along axis 0 or 1, its sequences along the other, and then its features."""
     if len(source.shape) != 3:
         raise McugenError(f"its {shape_text(source.shape)} input is no batch of sequences")
@@ -41,7 +41,7 @@ def recurrent(
     steps, *cell = builder.emit_several(with_all_results(op), inputs, quants[: op.state_count])
     result = Computed.of(steps, (*source.shape[:2], op.units), frame)
     hidden = moves.along(builder, result, time_axis, 0 if op.backwards else -1)
-    return Results(result, [hidden, *(Computed.of(name, hidden.shape) for name in cell)])
+    return LayerResults(result, [hidden, *(Computed.of(name, hidden.shape) for name in cell)])
 
 
 def constant(builder: Builder, state: Fixed) -> str:

@@ -28,7 +28,7 @@ PROBE_SIZES = np.array([0.1, 1, 3, 100])
 TOLERANCE = 1e-5  # the layer's weights are rounded to float32, and each step may magnify that
 
 
-class Step(NamedTuple):
+class TimeStep(NamedTuple):
     nodes: list[Node]
     projections: list[Node]  # of its input
     others: list[str]  # what else it reads, beside the hidden state
@@ -78,7 +78,7 @@ def _descendants(graph: Graph, *names: str) -> set[str]:
     return found
 
 
-def _step(graph: Graph, before: str, after: str) -> Step:
+def _step(graph: Graph, before: str, after: str) -> TimeStep:
     """What makes one hidden state from the one before."""
     inside, pending = _descendants(graph, before), [after]
     nodes, projections, others = set[Node](), list[Node](), dict[str, None]()
@@ -95,7 +95,7 @@ def _step(graph: Graph, before: str, after: str) -> Step:
             nodes.add(node)
         else:
             others[name] = None
-    return Step([node for node in graph.nodes if node in nodes], projections, list(others))
+    return TimeStep([node for node in graph.nodes if node in nodes], projections, list(others))
 
 
 def _leads_to_projection(graph: Graph, node: Node | None) -> bool:

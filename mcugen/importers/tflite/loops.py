@@ -1,8 +1,8 @@
 """WHILE loops with a fixed count, as Keras 3 writes its recurrent layers.
 
 A loop's arithmetic is imported once, and recognised as a cell. The rest of it only counts and moves values. That is run
-for every turn with labels in place of the values, which shows what each turn reads and where its results end up.
-A loop that is no LSTM, GRU or simple recurrent layer is written out turn by turn.
+for every iteration with labels in place of the values, which shows what each reads and where its results end up.
+A loop that is no LSTM, GRU or simple recurrent layer is unrolled.
 """
 
 import itertools
@@ -19,12 +19,12 @@ from mcugen.importers.recurrent.cell import Cell
 from mcugen.importers.recurrent.layer import constant, recurrent
 from mcugen.importers.refusals import DAMAGE
 from mcugen.importers.tflite.file import Operator, TfliteFile
-from mcugen.importers.tflite.turns import MOVES, Turns, count_turns, is_counter
+from mcugen.importers.tflite.iterations import MOVES, Iterations, count_iterations, is_counter
 from mcugen.ir.ops.recurrent import Recurrent
 from mcugen.ir.passes.spelled_out import fuse_spelled_out
 from mcugen.ir.tensor import Tensor
 
-TURN_ELEMENTS = 2048  # what a turn counts as, towards the limit on an import's work
+ITERATION_ELEMENTS = 2048  # what an iteration counts as, towards the limit on an import's work
 Tensors = dict[int, Operand]
 # Converts a subgraph's operators from the given tensors on, and gives a way to look up any tensor.
 Inline = Callable[[TfliteFile, Sequence[Operator], Tensors, Builder], Callable[[int], Operand]]
@@ -40,8 +40,8 @@ def while_loop(
         raise McugenError("a recurrent layer's loop is damaged: its parts do not have the same variables")
     builder.works_along([0])
     try:
-        count = count_turns(condition, body, starts)
-        builder.start(builder.label, [Computed.of("", (count, TURN_ELEMENTS))])
+        count = count_iterations(condition, body, starts)
+        builder.start(builder.label, [Computed.of("", (count, ITERATION_ELEMENTS))])
         loop = _Loop(body, starts, count, inline)
         if count and (results := loop.as_layer(builder)):
             return results
@@ -72,7 +72,7 @@ class _Loop:
 
     @cached_property
     def _steady(self) -> set[int]:
-        """The variables that no turn changes."""
+        """The variables that no iteration changes."""
         return {before for before, after in zip(self.body.inputs, self.body.outputs, strict=True) if before == after}
 
     def _is_real(self, index: int) -> bool:
@@ -102,7 +102,7 @@ class _Loop:
         return operators, sorted(needed & picked), states, results
 
     def computed_starts(self, builder: Builder) -> list[Operand]:
-        """With constant states as nodes, so that the first turn's arithmetic is imported as the others' is."""
+        """With constant states as nodes, so that the first iteration's arithmetic is imported as the others' is."""
         return [
             Computed.of(constant(builder, start), start.shape)
             if isinstance(start, Fixed) and at in self._parts[2] and self._is_real(at)
@@ -116,16 +116,17 @@ class _Loop:
             return None
         if any(self.body.tensors[at].dtype != "float32" for at in (*picked, *states, *results)):
             return None
-        turns = Turns(self.body, self.starts, self.count, picked[0], states, results)
-        if not (reading := turns.reading()) or not isinstance(source := self.starts[reading.variable], Computed):
+        iterations = Iterations(self.body, self.starts, self.count, picked[0], states, results)
+        traversal = iterations.traversal()
+        if not traversal or not isinstance(source := self.starts[traversal.variable], Computed):
             return None
         for order in itertools.permutations(range(len(states))):
-            ordered = [states[at] for at in order], [reading.updates[at] for at in order]
-            if op := self._layer(reading.shape, *ordered, backwards=reading.backwards):
+            ordered = [states[at] for at in order], [traversal.updates[at] for at in order]
+            if op := self._layer(traversal.shape, *ordered, backwards=traversal.backwards):
                 break
         else:
             return None
-        if not (endings := turns.endings(ordered[1])):
+        if not (final_values := iterations.final_values(ordered[1])):
             return None
         sequence = builder.reshape(source, (self.count, -1, op.input_weight.shape[1]))
         steps, last = recurrent(builder, op, sequence, 0, [self._start_of[at] for at in ordered[0]])
@@ -134,7 +135,7 @@ class _Loop:
         values |= dict(zip(("hidden", "cell"), last, strict=False))
         return [
             ending if isinstance(ending, Computed | Fixed) else moves.reshaped(builder, values[ending[0]], ending[1])
-            for ending in endings
+            for ending in final_values
         ]
 
     def _layer(

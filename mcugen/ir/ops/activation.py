@@ -69,6 +69,11 @@ class Activation(Op):
     def shape(self, *inputs: Shape) -> Shape:
         return inputs[0]
 
+    def is_identity(self, source: Tensor, result: Tensor) -> bool:
+        if result.quant is None or self.table is None:
+            return self.function == "identity" and result.quant == source.quant
+        return result.quant == source.quant and np.array_equal(self.table, table_inputs(result.quant))
+
     def forward(self, inputs: Sequence[Array]) -> Array:
         values = inputs[0]
         match self.function:

@@ -9,7 +9,7 @@ from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Op, Trace
 from mcugen.ir.ops.channels import channel_sums, spread
-from mcugen.ir.tensor import Axes, Shape
+from mcugen.ir.tensor import Axes, Shape, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,9 @@ class Affine(Op):
         if not self.gain.shape == self.offset.shape == inputs[0][-1:]:
             raise McugenError(f"it needs a gain and an offset for each of {inputs[0][-1]} channels")
         return inputs[0]
+
+    def is_identity(self, source: Tensor, result: Tensor) -> bool:
+        return bool(np.all(self.gain == 1) and np.all(self.offset == 0))
 
     def forward(self, inputs: Sequence[Array]) -> Array:
         result: Array = inputs[0] * spread(self.gain, inputs[0])

@@ -8,7 +8,7 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Bounds, Op, Range, Trace
-from mcugen.ir.tensor import Shape
+from mcugen.ir.tensor import Shape, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,10 @@ class Clip(Op):
         if not self.bounds[0] <= self.bounds[1]:
             raise McugenError("its lower bound is above its upper bound")
         return inputs[0]
+
+    def is_identity(self, source: Tensor, result: Tensor) -> bool:
+        quant = result.quant
+        return self.integer_bounds(quant) == (quant.low, quant.high) if quant else self.bounds == (-np.inf, np.inf)
 
     def forward(self, inputs: Sequence[Array]) -> Array:
         return np.asarray(inputs[0].clip(*self.bounds))  # NumPy is four times as fast with both bounds

@@ -8,7 +8,7 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array
 from mcugen.ir.op import Op, Trace
-from mcugen.ir.tensor import Axes, Shape, shape_text
+from mcugen.ir.tensor import Axes, Shape, Tensor, shape_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,9 @@ class Concat(Op):
             raise McugenError(f"{', '.join(map(shape_text, inputs))} cannot be joined along axis {self.axis}")
         before, after = others.pop()
         return (*before, sum(shape[self.axis] for shape in inputs), *after)
+
+    def is_identity(self, source: Tensor, result: Tensor) -> bool:
+        return source.shape == result.shape
 
     def forward(self, inputs: Sequence[Array]) -> Array:
         return np.concatenate(inputs, axis=self.axis)

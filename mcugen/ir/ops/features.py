@@ -101,7 +101,7 @@ class Features(Op):
     def trace(self, inputs: Sequence[Array], random: np.random.Generator) -> Trace:
         return Trace(self.forward(inputs), lambda _: ())  # nothing that learns comes before it
 
-    def finish(self, source: Quant, channels: int) -> tuple[Array, Array]:
+    def tally_scaling(self, source: Quant, channels: int) -> tuple[Array, Array]:
         """For each value of a frame: result = (tally + first) * second."""
         unit, offset = (np.tile(part, channels) for part in self.units(source.scale))
         bias = np.rint((offset - (0 if self.center is None else self.center)) / unit)
@@ -113,7 +113,7 @@ class Features(Op):
     ) -> list[Array]:
         source, result = inputs[0], results[0]
         assert source
-        bias, factors = self.finish(source, values[0].shape[2])
+        bias, factors = self.tally_scaling(source, values[0].shape[2])
         sums = self._by_frame(values[0], source.scale) + bias[:, None]
         if result is None:
             return [sums.astype(np.float32) * factors.astype(np.float32)[:, None]]

@@ -8,7 +8,7 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Op, Trace
-from mcugen.ir.tensor import Axes, Shape, pick
+from mcugen.ir.tensor import Axes, Shape, Tensor, pick
 from mcugen.ir.window import Widths, bordered, inside
 
 
@@ -24,6 +24,9 @@ class Pad(Op):
         if len(self.widths) != len(inputs[0]) or min(map(min, self.widths)) < 0 or not np.isfinite(self.value):
             raise McugenError("it needs two widths of 0 or more for each axis, and a finite value")
         return tuple(size + sum(width) for size, width in zip(inputs[0], self.widths, strict=True))
+
+    def is_identity(self, source: Tensor, result: Tensor) -> bool:
+        return source.shape == result.shape
 
     def forward(self, inputs: Sequence[Array]) -> Array:
         return bordered(inputs[0], self.widths, self.value)

@@ -9,7 +9,7 @@ import numpy as np
 from mcugen.errors import McugenError
 from mcugen.ir.numerics import Array, Quant
 from mcugen.ir.op import Bounds, Op, Trace
-from mcugen.ir.tensor import Axes, Layout, Shape, pick, shape_text
+from mcugen.ir.tensor import Axes, Layout, Shape, Tensor, pick, shape_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,9 @@ class Slice(Op):
     @property
     def _index(self) -> tuple[slice, ...]:
         return tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in self.ranges)
+
+    def is_identity(self, source: Tensor, result: Tensor) -> bool:
+        return self.ranges == list(map(range, source.shape))
 
     def forward(self, inputs: Sequence[Array]) -> Array:
         return inputs[0][self._index]

@@ -6,21 +6,17 @@ import numpy as np
 
 from mcugen.ir.numerics import Array
 from mcugen.ir.ops import (
-    Activation,
     Add,
     Affine,
     Clip,
-    Concat,
     Constant,
     MatMul,
     MaxPool,
     Multiply,
-    Pad,
-    Slice,
     Softmax,
 )
-from mcugen.ir.ops.activation import table_inputs
 from mcugen.ir.passes.rewrite import Value, rearranges
+from mcugen.ir.tensor import Tensor
 
 MASKING = -1e4  # added to a score, this or less leaves it no share of a softmax
 
@@ -33,22 +29,10 @@ def per_channel(values: Array) -> Array | None:
 
 def drop_identities(value: Value) -> Value | None:
     """Remove a step that changes nothing."""
-    return value.source if _is_identity(value) else None
-
-
-def _is_identity(value: Value) -> bool:
-    op, quant = value.op, value.quant
-    if isinstance(op, Activation):
-        if quant is None or op.table is None:
-            return op.function == "identity" and quant == value.source.quant
-        return quant == value.source.quant and np.array_equal(op.table, table_inputs(quant))
-    if isinstance(op, Clip):
-        return op.integer_bounds(quant) == (quant.low, quant.high) if quant else op.bounds == (-np.inf, np.inf)
-    if isinstance(op, Affine):
-        return bool(np.all(op.gain == 1) and np.all(op.offset == 0))
-    if isinstance(op, Slice):
-        return op.ranges == list(map(range, value.source.shape))
-    return isinstance(op, Pad | Concat) and value.shape == value.source.shape
+    if not (value.op and value.inputs):
+        return None
+    source, result = (Tensor("", each.shape, each.quant) for each in (value.source, value))
+    return value.source if value.op.is_identity(source, result) else None
 
 
 def merge_clips(value: Value) -> Value | None:

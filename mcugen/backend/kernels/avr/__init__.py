@@ -7,7 +7,7 @@ import numpy as np
 
 from mcugen.backend.epilogue import Epilogue
 from mcugen.backend.kernels.avr.rescale import rescale_records
-from mcugen.backend.kernels.avr.tile import LONGEST_COUNT, Tile
+from mcugen.backend.kernels.avr.tile import LONGEST_COUNT, AvrTile
 from mcugen.backend.kernels.filters import Filters, tiled
 from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import UNSIGNED_OFFSET, Storage, narrowest
@@ -23,7 +23,7 @@ STACK_BYTES, CLEAR_BYTES = 100, 60
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
+class WindowWalk:
     """How windows are read: where they lie, or from a copy."""
 
     filters: Filters
@@ -79,13 +79,13 @@ class Walk:
 
 @dataclass(frozen=True)
 class AvrSums(Parameters):
-    tile: Tile
+    tile: AvrTile
 
 
 @dataclass(frozen=True)
 class Avr(Parameters):
     filters: Filters
-    tile: Tile
+    tile: AvrTile
     batch: int
     gathers: bool
     zero: int
@@ -102,16 +102,16 @@ def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
     if not (filters.rescale and filters.on_bytes and max(filters.source.size, filters.length) <= OBJECT_BYTES):
         return
-    for walk in (Walk(filters, gathers) for gathers in (False, True)):
+    for walk in (WindowWalk(filters, gathers) for gathers in (False, True)):
         if walk.is_possible and walk.sum_bytes <= (3 if walk.depthwise else 4):
             for tile in _tiles(job, walk):
                 yield from (_step(job, walk, tile, batch) for batch in _batches(walk, tile))
 
 
-def _tiles(job: Job, walk: Walk) -> list[Tile]:
+def _tiles(job: Job, walk: WindowWalk) -> list[AvrTile]:
     """The fastest few, and the fastest of those that store the fewest bytes."""
     filters = walk.filters
-    single = Tile(
+    single = AvrTile(
         filters=1,
         bits=8,
         sum_bytes=walk.sum_bytes,
@@ -133,7 +133,7 @@ def _tiles(job: Job, walk: Walk) -> list[Tile]:
     return list(dict.fromkeys(tiles[:TILES_TRIED] + smallest[:1]))
 
 
-def _batches(walk: Walk, tile: Tile) -> list[int]:
+def _batches(walk: WindowWalk, tile: AvrTile) -> list[int]:
     """Numbers of filters for one call: whole tiles, whose weights fit one array, and which stay within a group."""
     filters = walk.filters
     together = filters.count if walk.depthwise else filters.count // filters.groups
@@ -147,7 +147,7 @@ def _batches(walk: Walk, tile: Tile) -> list[int]:
     ]
 
 
-def _step(job: Job, walk: Walk, tile: Tile, batch: int) -> Step:
+def _step(job: Job, walk: WindowWalk, tile: AvrTile, batch: int) -> Step:
     filters = walk.filters
     kernel = f"avr {'depthwise ' * tile.depthwise}{tile.filters}"
     kernel += f", {tile.bits}-bit" * (tile.bits < 8) + ", gathered" * walk.gathers
@@ -188,7 +188,7 @@ def _step(job: Job, walk: Walk, tile: Tile, batch: int) -> Step:
     )
 
 
-def _weights(job: Job, filters: Filters, tile: Tile, batch: int) -> dict[int, Storage]:
+def _weights(job: Job, filters: Filters, tile: AvrTile, batch: int) -> dict[int, Storage]:
     """In arrays of whole batches, each under the number of its first filter."""
     weights = tiled(filters.weight, tile.filters).astype(np.int16)
     fields = weights if tile.depthwise else tile.ceiling - weights

@@ -32,7 +32,7 @@ class TileRegisters:
 
 
 @dataclass(frozen=True)
-class Tile:
+class AvrTile:
     """Layers whose tiles are equal share one routine."""
 
     filters: int

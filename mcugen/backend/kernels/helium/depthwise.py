@@ -11,7 +11,7 @@ import numpy as np
 
 from mcugen.backend.kernels.filters import Filters, overlapped
 from mcugen.backend.kernels.helium import lanes
-from mcugen.backend.kernels.helium.lanes import INSTRUCTION_BYTES, SUMS, Finish, LaneEpilogue, vectors_in
+from mcugen.backend.kernels.helium.lanes import INSTRUCTION_BYTES, SUMS, LaneEpilogue, LaneRescale, vectors_in
 from mcugen.backend.step import Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage
 from mcugen.ir.numerics import Array
@@ -33,20 +33,20 @@ class Load(NamedTuple):
     advance: int  # bytes to the next of its kind
 
 
-class Product(NamedTuple):
+class LaneProduct(NamedTuple):
     loads: tuple[Load, ...]  # that go ahead of it
     sum: int
     registers: tuple[int, int]
 
 
-class Stretch(NamedTuple):
+class TileStretch(NamedTuple):
     """Neighbouring tiles that have the same taps on the map."""
 
     tiles: int
     pixels: int  # in each
     start: int  # the offset in a row of the first tile's first load
     first_weight: int  # bytes into a row of taps
-    products: tuple[Product, ...]  # for a row of taps
+    products: tuple[LaneProduct, ...]  # for a row of taps
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,12 @@ class DepthwiseRow(Parameters):
     vectors: int  # of channels in a tile
     dtype: str
     zero: int  # to take off each input; where there is no padding, the bias does that
-    stretches: tuple[Stretch, ...]
+    stretches: tuple[TileStretch, ...]
     epilogue: LaneEpilogue
 
 
 @dataclass(frozen=True)
-class Depthwise(Parameters):
+class LaneDepthwise(Parameters):
     filters: Filters
     row: Routine
     weights: Storage
@@ -76,22 +76,22 @@ def offer(job: Job) -> Iterator[Step]:
     filters = Filters.of(job.stage)
     rows, columns = filters.window.size
     suits = filters.depth == filters.pool.area == 1 and filters.groups >= SUMS
-    if not (suits and rows <= MOST_ROWS and columns <= MOST_COLUMNS and (finish := lanes.finish_of(job, filters))):
+    if not (suits and rows <= MOST_ROWS and columns <= MOST_COLUMNS and (rescale := lanes.rescale_of(job, filters))):
         return
     source = filters.source
     zero = source.zero if any(filters.window.padding) else 0
     width, channels = filters.result.width, (filters.groups, filters.group_size)
     most_vectors = filters.groups // SUMS if width == filters.group_size == 1 else 1
-    streams = functools.cache(lambda vectors: job.constant("weights", _stream(filters, finish, zero, vectors)))
+    streams = functools.cache(lambda vectors: job.constant("weights", _stream(filters, rescale, zero, vectors)))
     for pixels, vectors in sorted({(min(size, width), min(size, most_vectors)) for size in WIDTHS}):
         stretches = tuple(_stretches(filters, pixels, vectors))
         row = DepthwiseRow(
-            filters.window, source.width, width, *channels, vectors, source.dtype, zero, stretches, finish.epilogue
+            filters.window, source.width, width, *channels, vectors, source.dtype, zero, stretches, rescale.epilogue
         )
-        yield _step(job, filters, finish, row, streams(vectors))
+        yield _step(job, filters, rescale, row, streams(vectors))
 
 
-def _stream(filters: Filters, finish: Finish, zero: int, vectors: int) -> Array:
+def _stream(filters: Filters, rescale: LaneRescale, zero: int, vectors: int) -> Array:
     """For a filter of each channel in a tile: each vector's biases, multipliers and shifts, then the taps."""
 
     def in_tiles(values: Array) -> Array:
@@ -100,12 +100,12 @@ def _stream(filters: Filters, finish: Finish, zero: int, vectors: int) -> Array:
         by_tile = by_channel.reshape(-1, SUMS * vectors, by_channel.shape[1]).swapaxes(1, 2)
         return by_tile.reshape(-1, values.shape[1], vectors, SUMS)
 
-    records = in_tiles(np.column_stack([filters.bias_for(filters.source.zero - zero), finish.factors])).swapaxes(1, 2)
+    records = in_tiles(np.column_stack([filters.bias_for(filters.source.zero - zero), rescale.factors])).swapaxes(1, 2)
     taps = lanes.in_words(in_tiles(filters.weight.reshape(filters.count, -1)))
     return np.hstack([part.reshape(len(records), -1) for part in (records, taps)]).astype(np.int32)
 
 
-def _stretches(filters: Filters, pixels: int, vectors: int) -> Iterator[Stretch]:
+def _stretches(filters: Filters, pixels: int, vectors: int) -> Iterator[TileStretch]:
     window, width, channels = filters.window, filters.result.width, filters.groups
 
     def on_map(x: int) -> tuple[int, int, int]:
@@ -128,10 +128,10 @@ def _stretches(filters: Filters, pixels: int, vectors: int) -> Iterator[Stretch]
         products, order = min(schedules, key=lambda each: _loads(each[0]))
         start, first_weight = (order[0][1][1], order[0][2][1]) if order else (0, 0)
         left = (x * window.stride[1] - window.padding[2]) * channels
-        yield Stretch(1 + len(others), count, left + start, first_weight, products)
+        yield TileStretch(1 + len(others), count, left + start, first_weight, products)
 
 
-def _schedule(order: list[tuple[int, Operand, Operand]], sums: int, row_bytes: int) -> tuple[Product, ...]:
+def _schedule(order: list[tuple[int, Operand, Operand]], sums: int, row_bytes: int) -> tuple[LaneProduct, ...]:
     """Loads each operand just before its use, over the one that is needed again latest."""
     held: dict[Operand, int] = {}
     loaded: list[tuple[int, Operand, int]] = []
@@ -149,14 +149,14 @@ def _schedule(order: list[tuple[int, Operand, Operand]], sums: int, row_bytes: i
         later = (other for _, (kind, other), _ in loaded[index + 1 :] if kind == is_weight)
         next_row = order[0][2][1] + row_bytes if is_weight else offset
         loads[at].append(Load(register, is_weight, next(later, next_row) - offset))
-    return tuple(Product(tuple(loads[at]), each[0], registers[at]) for at, each in enumerate(order))
+    return tuple(LaneProduct(tuple(loads[at]), each[0], registers[at]) for at, each in enumerate(order))
 
 
-def _loads(products: tuple[Product, ...]) -> int:
+def _loads(products: tuple[LaneProduct, ...]) -> int:
     return sum(len(product.loads) for product in products)
 
 
-def _step(job: Job, filters: Filters, finish: Finish, row: DepthwiseRow, weights: Storage) -> Step:
+def _step(job: Job, filters: Filters, rescale: LaneRescale, row: DepthwiseRow, weights: Storage) -> Step:
     result, rows, per_group, code = filters.result, filters.window.size[0], GROUP, 32.0
     for stretch in row.stretches:
         inputs = [load for product in stretch.products for load in product.loads if not load.is_weight]
@@ -171,14 +171,14 @@ def _step(job: Job, filters: Filters, finish: Finish, row: DepthwiseRow, weights
         code += (per_row + ends).instructions + 2
     work = CALL + rows * Work(alu=9, store=1, branch=1)
     work += vectors_in(row.channels, SUMS * row.vectors) * row.multiplier * per_group
-    work += bool(finish.table) * lanes.look_up_work(result.row_size)
+    work += bool(rescale.table) * lanes.look_up_work(result.row_size)
     symbol = f"depthwise_{rows}x{filters.window.size[1]}_{row.width}x{row.channels}"
     routine = Routine("helium_depthwise", row, INSTRUCTION_BYTES * int(code), ("assembly",), symbol)
     return Step(
         job,
         "helium_depthwise",
         f"helium depthwise {SUMS * row.vectors}x{max(stretch.pixels for stretch in row.stretches)}",
-        Depthwise(filters, routine, weights, finish.table, lanes.LOOK_UP if finish.table else None),
+        LaneDepthwise(filters, routine, weights, rescale.table, lanes.LOOK_UP if rescale.table else None),
         filters.cost(result.rows * work, routine.code_bytes, np.asarray(weights.values), result.rows),
         code_bytes=120 + 16 * min(rows, 5),
         stack=160 + 4 * rows,

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcugen.backend.kernels.filters import Filters, overlapped, packed, padded
 from mcugen.backend.kernels.helium import lanes
-from mcugen.backend.kernels.helium.lanes import BYTES, INSTRUCTION_BYTES, SUMS, Finish, LaneEpilogue, vectors_in
+from mcugen.backend.kernels.helium.lanes import BYTES, INSTRUCTION_BYTES, SUMS, LaneEpilogue, LaneRescale, vectors_in
 from mcugen.backend.step import Parameters, Routine
 from mcugen.backend.storage import UNSIGNED_OFFSET
 from mcugen.ir.numerics import Array
@@ -40,9 +40,9 @@ class Dots(Parameters):
         return self.length // BYTES
 
     @property
-    def turns(self) -> int:
+    def iterations(self) -> int:
         """Of the inner loop, which follows the first vector."""
-        return turns if (turns := (self.whole - 1) // self.unroll) > 1 else 0
+        return iterations if (iterations := (self.whole - 1) // self.unroll) > 1 else 0
 
     @property
     def packs(self) -> int:
@@ -76,13 +76,13 @@ class Dots(Parameters):
         """Of one call."""
         work = TILE
         for width, times in [(2, pixels)] if self.rival else [(2, pixels // 2), (1, pixels % 2)]:
-            products = vectors_in(self.length) * self._vector(width) + self.turns * LOOP
+            products = vectors_in(self.length) * self._vector(width) + self.iterations * LOOP
             work += times * (products + self._ends(width) + LOOP)
         return CALL + -(-self.count // self.filters) * work
 
     @property
     def routine(self) -> Routine:
-        written = vectors_in(self.length) - max(self.turns - 1, 0) * self.unroll
+        written = vectors_in(self.length) - max(self.iterations - 1, 0) * self.unroll
         code = sum((written * self._vector(width) + self._ends(width)).instructions + 4 for width in self.widths)
         symbol = f"dots_{self.filters}x{self.widths[0]}_k{self.length}"
         return Routine("helium_dots", self, 60 + INSTRUCTION_BYTES * int(code), ("assembly",), symbol)
@@ -92,7 +92,7 @@ def signed_zero(filters: Filters) -> int:
     return filters.source.zero - UNSIGNED_OFFSET * (filters.source.dtype == "uint8")
 
 
-def weight_stream(filters: Filters, finish: Finish, tile: Dots, by_columns: bool) -> Array:
+def weight_stream(filters: Filters, rescale: LaneRescale, tile: Dots, by_columns: bool) -> Array:
     """For each group: any shared multiplier and shift, and its tiles. A tile has each vector of each filter's weights,
     and then for every four filters their biases, multipliers and shifts."""
 
@@ -104,8 +104,8 @@ def weight_stream(filters: Filters, finish: Finish, tile: Dots, by_columns: bool
     fields = fields.reshape(len(fields), tile.packs, 8 // tile.bits, -1).swapaxes(2, 3).astype(np.uint8)
     words, whole = lanes.in_words(packed(fields & (1 << tile.bits) - 1, tile.bits, np.uint8)), 4 * tile.whole
     vectors = words[..., :whole].reshape(len(words), tile.packs, tile.whole, 4).swapaxes(1, 2)
-    columns = [filters.bias_for(signed_zero(filters)), *([] if tile.shared else finish.factors.T)]
+    columns = [filters.bias_for(signed_zero(filters)), *([] if tile.shared else rescale.factors.T)]
     records = padded(tiles(np.stack(columns, axis=1)), SUMS, axis=1).reshape(len(words), -1, SUMS, len(columns))
     stream = np.hstack([part.reshape(len(words), -1) for part in (vectors, words[..., whole:], records.swapaxes(2, 3))])
-    heads = np.tile(finish.factors[0, : 2 * tile.shared], (filters.groups, 1))
+    heads = np.tile(rescale.factors[0, : 2 * tile.shared], (filters.groups, 1))
     return np.hstack([heads, stream.reshape(filters.groups, -1)]).astype(np.int32)  # sums wrap, and so may a bias

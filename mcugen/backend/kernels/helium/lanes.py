@@ -67,7 +67,7 @@ def rescale_instructions(rescaler: Rescaler | None) -> int:
     return 2 + (rescaler.boost > 1) + 2 * rescaler.rounding.negatives if rescaler else 0
 
 
-class Finish(NamedTuple):
+class LaneRescale(NamedTuple):
     """How a layer's sums become bytes."""
 
     epilogue: LaneEpilogue  # without its constants, so that layers can share a routine
@@ -77,7 +77,7 @@ class Finish(NamedTuple):
     table: Storage | None
 
 
-def finish_of(job: Job, filters: Filters) -> Finish | None:
+def rescale_of(job: Job, filters: Filters) -> LaneRescale | None:
     """None for a layer that is not of bytes, or whose sums or products are too wide for lanes."""
     if not (filters.rescale and filters.on_bytes) or filters.is_wide:
         return None
@@ -94,7 +94,7 @@ def finish_of(job: Job, filters: Filters) -> Finish | None:
         shifts = np.where(right > 0, shifts & 0xFF | -INT32_LIMIT, left << 8)
     epilogue = replace(epilogue, rescaler=bare(rescaler))
     reach = float(np.max(filters.largest_sums * rescale.factors))
-    return Finish(LaneEpilogue.of(epilogue, reach), np.stack([multiplier, shifts], axis=1), epilogue.table)
+    return LaneRescale(LaneEpilogue.of(epilogue, reach), np.stack([multiplier, shifts], axis=1), epilogue.table)
 
 
 def bare(rescaler: Rescaler) -> Rescaler:
@@ -179,8 +179,8 @@ class Pieces(Parameters):
         """Of one call."""
         each, vectors = Work(vector=self._per_vector), vectors_in(self.size, self.lanes)
         if self.scatters:
-            turn = each + Work(lane=BYTES, alu=4, branch=1)
-            return SHORT_CALL + Work(alu=12) + vectors_in(count, BYTES // self.size) * turn
+            iteration = each + Work(lane=BYTES, alu=4, branch=1)
+            return SHORT_CALL + Work(alu=12) + vectors_in(count, BYTES // self.size) * iteration
         if self.touch:
             return SHORT_CALL + vectors_in(count * self.size, self.lanes) * (each + Work(alu=1))
         around = Work(alu=3) if self.is_straight else Work(alu=4 + vectors, branch=1)

@@ -26,7 +26,7 @@ class Means(Parameters):
 
 
 @dataclass(frozen=True)
-class Pool(Parameters):
+class LanePool(Parameters):
     window: Window
     take: Routine
     along_taps: bool  # a pass takes a row of taps for the only result; otherwise one tap for a row of results
@@ -53,7 +53,7 @@ def offer(job: Job) -> Iterator[Step]:
     pitches = (window.dilation[1] * channels, 0) if along_taps else (window.stride[1] * channels, channels)
     zero = source.zero * (averages and any(window.padding))  # otherwise every sum has as many
     pieces = Pieces("add" if averages else "max", source.dtype, channels, *pitches, zero)
-    pool = Pool(window, pieces.routine, along_taps)
+    pool = LanePool(window, pieces.routine, along_taps)
     passes, count = (1, window.size[1]) if along_taps else (window.size[1], result.width)
     scratch = (Storage("sums", "int32", result.row_size),) * averages
     work = window.size[0] * passes * (LINE + pieces.work(count)) + lanes.fill_work(result.row_size * (1 + 3 * averages))
@@ -71,7 +71,7 @@ def offer(job: Job) -> Iterator[Step]:
     yield replace(step, scratch=scratch, reach=scalar.reach, reduces=scalar.reduces)
 
 
-def _averaging(job: Job, plain: Pooling, pool: Pool) -> Pool:
+def _averaging(job: Job, plain: Pooling, pool: LanePool) -> LanePool:
     quant, epilogue, start = job.stage.inputs[0].quant, plain.epilogue, pool.start
     assert quant
     if isinstance(plain.divisors, int) and not quant.to_even:

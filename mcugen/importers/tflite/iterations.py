@@ -21,7 +21,7 @@ MOVES = {
     *("SQUEEZE", "STRIDED_SLICE", "TRANSPOSE", "UNPACK", *lists.ARITHMETIC),
 }
 EXACT_LABELS = 1 << 24  # they are moved as float32
-Ending = Operand | tuple[str, Shape]  # a variable after the last turn: as it is, or which of the layer's results
+FinalValue = Operand | tuple[str, Shape]  # a variable after the loop: as it is, or which of the layer's results
 
 
 class _Folder:
@@ -52,7 +52,7 @@ def _counting(file: TfliteFile) -> list[Operator]:
     return [each for each in file.operators if all(is_counter(file, at) for at in each.outputs)]
 
 
-def count_turns(condition: TfliteFile, body: TfliteFile, starts: Sequence[Operand]) -> int:
+def count_iterations(condition: TfliteFile, body: TfliteFile, starts: Sequence[Operand]) -> int:
     """The counters must not depend on the input, or on any variable that holds values."""
     needed = {at for at in body.outputs if is_counter(body, at)}
     for each in reversed(body.operators):
@@ -70,16 +70,16 @@ def count_turns(condition: TfliteFile, body: TfliteFile, starts: Sequence[Operan
     return count
 
 
-class Reading(NamedTuple):
-    """How the turns go through a sequence."""
+class Traversal(NamedTuple):
+    """How the iterations go through a sequence."""
 
     variable: int  # its place among the loop's
     shape: Shape  # of one step
     backwards: bool
-    updates: list[int]  # for each state, the cell's result that it holds in the next turn
+    updates: list[int]  # for each state, the cell's result that it holds in the next iteration
 
 
-class Turns:
+class Iterations:
     def __init__(
         self, body: TfliteFile, starts: list[Operand], count: int, picked: int, states: list[int], results: list[int]
     ) -> None:
@@ -100,16 +100,16 @@ class Turns:
         is_values = self.body.tensors[at].dtype == "float32" or not isinstance(start, Fixed)
         return start if isinstance(start, Fixed) and not is_values else Fixed(self._labels(start.shape))
 
-    def reading(self) -> Reading | None:
-        """None unless each turn takes the next step of one variable, and the states that the turn before gave."""
+    def traversal(self) -> Traversal | None:
+        """None unless each iteration takes the next step of one variable, and the states that the one before gave."""
         body, picks, held = self.body, list[Array](), list[list[Array]]()
         moved = sum(math.prod(each.shape) for each in self.first) + sum(each.size for each in self.made.values())
         limits.check("it", self.count * moved, limits.LOOP_ELEMENTS, "elements to move")
         counting = set(_counting(body))
         folder = _Folder(body, [each for each in body.operators if each.kind in MOVES or each in counting])
         self.last = list(self.first)
-        for turn in range(self.count):
-            known = folder.run(self.last, {at: Fixed(labels[turn]) for at, labels in self.made.items()})
+        for iteration in range(self.count):
+            known = folder.run(self.last, {at: Fixed(labels[iteration]) for at, labels in self.made.items()})
             self.last = list(map(known.get, body.outputs))
             found = [known.get(self.picked), *(self.last[body.inputs.index(at)] for at in self.states)]
             pick, *states = arrays = [each.values for each in found if isinstance(each, Fixed)] or [np.zeros(0)]
@@ -120,12 +120,12 @@ class Turns:
         updates = [at for each in zip(*held, strict=True) for at, made in self.made.items() if _same(each, made)]
         for (variable, labels), order in itertools.product(enumerate(self.first), (1, -1)):
             if len(updates) == len(self.states) and _same(picks[::order], labels.values):
-                return Reading(variable, picks[0].shape, order < 0, updates)
+                return Traversal(variable, picks[0].shape, order < 0, updates)
         return None
 
-    def endings(self, updates: list[int]) -> list[Ending] | None:
+    def final_values(self, updates: list[int]) -> list[FinalValue] | None:
         """After `reading`. `updates` are the cell's results, the hidden state first."""
-        hidden, endings = self.made[updates[0]], list[Ending]()
+        hidden, final_values = self.made[updates[0]], list[FinalValue]()
         results = {
             "hidden": hidden[-1],
             "cell": self.made[updates[-1]][-1],
@@ -136,14 +136,14 @@ class Turns:
             if not isinstance(last, Fixed):
                 return None
             if is_counter(self.body, at) and first is start:
-                endings.append(last)
+                final_values.append(last)
             elif np.array_equal(last.values, first.values):
-                endings.append(start)
+                final_values.append(start)
             elif name := next((name for name, labels in results.items() if _same(last.values, labels)), None):
-                endings.append((name, last.shape))
+                final_values.append((name, last.shape))
             else:
                 return None
-        return endings
+        return final_values
 
 
 def _same(found: Sequence[Array] | Array, labels: Array) -> bool:
