@@ -53,7 +53,7 @@ class Coded(Parameters):
     missing: int
     branches: Routine
     leaves: trees.Leaves
-    finish: trees.Finish
+    scoring: trees.Scoring
 
 
 def offer(job: Job) -> Iterator[Step]:
@@ -76,7 +76,7 @@ def offer(job: Job) -> Iterator[Step]:
     exact = max(code.bytes, nodes.bytes + roots.bytes + TWIN_BYTES)
     branches = Branches(code, twin, leaves.tallies)
     routine = Routine("branches", branches, 0, ("assembly", "skip_zeros"), f"{job.symbol}_walk", exact)
-    parameters = Coded(pages, source.quant.high + source.offset, routine, leaves, trees.finish_of(job, op))
+    parameters = Coded(pages, source.quant.high + source.offset, routine, leaves, trees.scoring_of(job, op))
 
     visits = trees.typical_visits(op)
     work = visits * (SPLIT if is_wide else SPLIT + FAR_SPLIT) + len(op.targets) * LEAF + len(pages) * BYTE

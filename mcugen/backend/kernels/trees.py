@@ -35,7 +35,7 @@ class Leaves(Parameters):
 
 
 @dataclass(frozen=True)
-class Finish(Parameters):
+class Scoring(Parameters):
     """From sums to results."""
 
     base: Storage | int | float
@@ -65,19 +65,19 @@ class Walk(Parameters):
 class Packed(Parameters):
     walk: Walk
     leaves: Leaves
-    finish: Finish
+    scoring: Scoring
 
 
 def offer(job: Job) -> Iterator[Step]:
     op, source, result = job.stage.op, job.stage.inputs[0], job.stage.output
     assert isinstance(op, Trees)
-    (leaves, codes), finish = leaves_of(job, op), finish_of(job, op)
+    (leaves, codes), scoring = leaves_of(job, op), scoring_of(job, op)
     thresholds, cuts, least = _thresholds(op, source)
     table = pack(op.splits, thresholds, codes)
     missing = source.quant.high + source.offset if source.quant else MISSING_KEY
     nodes, roots = job.constant("nodes", table.nodes), job.constant("roots", narrowest(table.roots))
     keys, key = (None, None) if cuts is None else (job.constant("cuts", cuts), Routine("float_key", code_bytes=40))
-    parameters = Packed(Walk(table, nodes, roots, keys, least, missing, key), leaves, finish)
+    parameters = Packed(Walk(table, nodes, roots, keys, least, missing, key), leaves, scoring)
 
     trees, skips = len(op.targets), not job.options.constant_time
     visits = typical_visits(op) if skips else 1.2 * trees * table.depth
@@ -145,16 +145,16 @@ def leaves_of(job: Job, op: Trees, most_tallies: int = MOST_TALLIES) -> tuple[Le
     return Leaves(job.constant("leaves", rows), 0, op.width, targets, tallies), codes
 
 
-def finish_of(job: Job, op: Trees) -> Finish:
+def scoring_of(job: Job, op: Trees) -> Scoring:
     quant = job.stage.output.quant
     if not quant:
-        return Finish(job.constant("base", op.base) if op.base.any() else 0, None, False, False)
+        return Scoring(job.constant("base", op.base) if op.base.any() else 0, None, False, False)
     half = 0 if op.softmax else 1 << op.shift >> 1
     base = job.constant("base", narrowest(op.base + half)) if np.ptp(op.base) else int(op.base[0]) + half
     ends = ((op.sum_bounds + half) >> op.shift) + quant.zero_point
     saturates = op.softmax or bool(ends.min() < quant.low or ends.max() > quant.high)
     keeps_best = op.keeps_best and len(op.base) > 1 and (saturates or op.shift > 0)
-    return Finish(base, job.constant("log_steps", LOG_STEPS) if op.softmax else None, saturates, keeps_best)
+    return Scoring(base, job.constant("log_steps", LOG_STEPS) if op.softmax else None, saturates, keeps_best)
 
 
 KERNEL = Kernel("trees", (Trees,), offer, epilogue=False)
