@@ -100,7 +100,7 @@ def verify_export(
             trials += scope.emulator_trials(Path(scratch, "chip"), build, cpu, asked=bool(asked))
         elif code.plan.target.is_tuned and not code.plan.target.emulation.optional and "board" not in asked:
             scope.notes.append(f"the tuned {code.plan.cpu} loops were not run: the host runs their plain C twins")
-        elif export.board and "board" not in asked:
+        elif export.board and not code.plan.target.is_tuned and "board" not in asked:
             scope.notes.append(f"the CPU of {export.board} cannot be emulated: the host ran the same portable C")
         checks = run_checks(trials, scope.labels, progress)
         for trial, check in zip(trials, checks, strict=True):
