@@ -60,7 +60,8 @@ def test_every_section_and_users_labels_as_text(tmp_path):
     score = mcugen.evaluate(folder, tmp_path / "t.csv").score
     assert page.percentages[:4] == [f"{share:.2%}" for share in (score.accuracy, *score.interval, score.baseline)]
     shares = [share for each in score.by_class for share in (each.precision, each.recall, each.f1)]
-    assert page.percentages[4:13] == [f"{share:.2%}" for share in shares]
+    del page.text[: page.text.index("By class")]
+    assert page.percentages[:9] == [f"{share:.2%}" for share in shares]
 
 
 def test_it_leads_with_the_exported_models_accuracy_and_shows_every_column(tmp_path, monkeypatch):

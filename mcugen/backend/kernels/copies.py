@@ -43,6 +43,7 @@ class Phases(Parameters):
     period: int
     count: int
     stride: int  # elements, in the input's row
+    has_gaps: bool  # other inputs' rows lie between this one's
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,9 @@ def _interleave(job: Job, op: Interleave) -> Iterator[Step]:
         if len(made) and (moves := tuple(_blocks(job, op, at))):
             rows = range(int(made[0]), int(made[-1]) + 1)
             row = Lookup.of(job, f"rows{at}", (np.array(rows) - top) // period, rows.start)
-            phases = Phases(top, period, height, view.channels // op.groups // height * view.layout.strides[2])
+            has_gaps = height < period and (rows[0] - top) // period < (rows[-1] - top) // period
+            stride = view.channels // op.groups // height * view.layout.strides[2]
+            phases = Phases(top, period, height, stride, has_gaps)
             parts.append(InputMoves(at, moves, rows, row, phases if period > 1 else None))
     tops = [top for top, _ in op.corners]
     window = Window((max(tops) - min(tops) + 1, 1), padding=(max(tops), 0, 0, 0))
