@@ -14,7 +14,7 @@ import numpy as np
 from mcugen.data import digests
 from mcugen.data.arrays import samples_pool
 from mcugen.data.dataset import DataOptions
-from mcugen.data.labels import as_number, listing, match_classes
+from mcugen.data.fitted_labels import labels_for
 from mcugen.data.normal_labels import as_anomalies
 from mcugen.data.numbered import Data, Numbered, numbered_arrays
 from mcugen.data.pool import Pool
@@ -133,7 +133,7 @@ def _fit(
     if model.alarm:
         samples = Samples(x, None if part == "calibration" else as_anomalies(pool, request.normal, model.alarm.normal))
     else:
-        samples = Samples(x, _labels(pool, model, strict=part != "calibration"))
+        samples = Samples(x, labels_for(pool, model, strict=part != "calibration"))
     if labels == "needed" and samples.y is None:
         raise McugenError(f"{pool.origin(0)} has no label: use `mcugen predict` for unlabelled data")
     kept, notes = _kept(pool, source.reading, part)
@@ -249,48 +249,3 @@ def _unscaled_pixels(pool: Pool, x: Array) -> Array:
             "but the model takes 0 to 255: leave the pixels unscaled"
         )
     return x.astype(np.uint8 if whole else np.float32)
-
-
-def class_indices(pool: Pool, classes: Sequence[str]) -> Array:
-    """The pool's labels as indices into `classes`: by name, or as they are if they are all indices."""
-    assert pool.y is not None
-    indices = match_classes(pool.names, classes)
-    if pool.kind != "table" and np.all(indices < 0) and all(as_number(name) is None for name in classes):
-        indices = match_classes(pool.names, [str(index) for index in range(len(classes))])
-    y = indices[pool.y]
-    if np.any(y < 0):
-        first = int(y.argmin())
-        raise McugenError(
-            f"{pool.origin(first)} has the class {pool.names[pool.y[first]][:40]!r}, "
-            f"which is not one of the model's: {listing(classes)}"
-        )
-    return np.asarray(y)
-
-
-def _labels(pool: Pool, model: Model, strict: bool) -> Array | None:
-    """Labels that do not suit the model are an error if `strict`, and are otherwise dropped."""
-    outputs = model.graph.output_tensors[0].size
-    try:
-        if pool.y is None:
-            return None
-        if pool.names and model.task != "regression":
-            return class_indices(pool, _classes_for(pool, model, model.class_count))
-        if pool.y.shape[1:] != (outputs,) or (outputs == 1 and model.task == "classification"):
-            raise McugenError(f"the label of {pool.origin(0)} does not suit the model's {outputs} outputs")
-    except McugenError:
-        if strict:
-            raise
-        return None
-    return pool.y.argmax(axis=1) if model.task == "classification" else pool.y  # a score for each class
-
-
-def _classes_for(pool: Pool, model: Model, outputs: int) -> Sequence[str]:
-    """A model may have no names for its classes. Frameworks number them in sorted order, and sort folders as text."""
-    numbers = tuple(map(str, range(outputs)))
-    if pool.from_folders and not model.classes:
-        return sorted(pool.names if len(pool.names) == outputs else numbers)
-    if len(pool.names) != outputs:
-        return model.classes or numbers
-    if pool.numbered and model.classes in ((), numbers):
-        return pool.names
-    return model.classes or (sorted(pool.names) if as_number(pool.names[-1]) is None else pool.names)

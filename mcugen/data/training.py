@@ -12,7 +12,8 @@ from mcugen.data import digests, framing
 from mcugen.data.arrays import IN_MEMORY, samples_pool
 from mcugen.data.clips import read_noise
 from mcugen.data.dataset import DataOptions, Dataset
-from mcugen.data.fitting import class_indices, first_part, fit_shape
+from mcugen.data.fitted_labels import class_indices
+from mcugen.data.fitting import first_part, fit_shape
 from mcugen.data.labels import listing
 from mcugen.data.pool import Pool
 from mcugen.data.request import Request
