@@ -36,7 +36,7 @@ class FillBand(Parameters):
 
 
 @dataclass(frozen=True)
-class Stretch(Parameters):
+class ShortsStretch(Parameters):
     """Neighbouring tiles that run the same routine."""
 
     routine: Routine
@@ -47,7 +47,7 @@ class Stretch(Parameters):
 @dataclass(frozen=True)
 class Shorts(Parameters):
     filters: Filters
-    stretches: tuple[Stretch, ...]
+    stretches: tuple[ShortsStretch, ...]
     fill: Routine | None  # of a row of the band
     band_per_tile: bool  # or else for a whole row of results
     down: bool  # the first stretch then makes four rows at once, and the second any that are left
@@ -195,7 +195,7 @@ def _step(
     if epilogue:
         scratch.append(Storage("sums", "int32", first.pixels * filters.count * (1 + first.wide)))
         work += result.size * filters.pool.area * (epilogue.work + WIDE_RESULT * filters.is_wide)
-    stretches = tuple(Stretch(_routine(job, tile), x, count) for tile, x, count in tiles)
+    stretches = tuple(ShortsStretch(_routine(job, tile), x, count) for tile, x, count in tiles)
     bias = job.constant("bias", narrowest(filters.bias)) if epilogue else None
     traits = ("down", form.down), ("wide", first.wide), ("skipping", first.skips)
     assert weights.values is not None

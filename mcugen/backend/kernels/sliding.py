@@ -9,7 +9,7 @@ import numpy as np
 
 from mcugen.backend.epilogue import Epilogue
 from mcugen.backend.kernels.filters import Filters
-from mcugen.backend.kernels.sliding_tile import Product, Tile, channels_read, channels_used, packed_weights
+from mcugen.backend.kernels.sliding_tile import TapProduct, Tile, channels_read, channels_used, packed_weights
 from mcugen.backend.step import Helper, Job, Kernel, Parameters, Routine, Step
 from mcugen.backend.storage import Storage, narrowest
 from mcugen.ir.ops import Linear
@@ -20,19 +20,19 @@ SAFE_PRODUCTS = 255  # of 8 by 16 bits, whose sum fits 32 bits
 
 
 @dataclass(frozen=True)
-class Machine:
+class TileCosts:
     """Its limits on a tile, its estimated cycles and its bytes of code. All count in vectors of `lanes`."""
 
     registers: int  # for sums, values and weights
-    most_products: int  # in a turn
+    most_products: int  # in an iteration
     product: float
     load: float
-    turn: float  # the loop around the products, or one test
+    loop: float  # the loop around the products, or one test
     result: float
     product_bytes: int
     result_bytes: int
     lanes: int = 1
-    latency: float = 0  # the least for a turn's tap
+    latency: float = 0  # the least for an iteration's tap
     skips: bool = True
     live: float = 1.0  # the share of the inputs that skipping leaves
     primitives: str | None = None  # the routine that keeps loads and products in order
@@ -40,27 +40,27 @@ class Machine:
 
 
 # 100 products fit an instruction cache of 1 KB. Of the 32 registers, two hold products and two are the compiler's.
-FPU = Machine(28, 100, 2, 1, 5, 7, product_bytes=8, result_bytes=26, primitives="fpu")
-SOFT_FLOAT = Machine(6, 4, 120, 3, 12, 60, product_bytes=20, result_bytes=26)
+FPU = TileCosts(28, 100, 2, 1, 5, 7, product_bytes=8, result_bytes=26, primitives="fpu")
+SOFT_FLOAT = TileCosts(6, 4, 120, 3, 12, 60, product_bytes=20, result_bytes=26)
 # Portable code also runs on small chips, so its tile is smaller than a desktop CPU would like.
-SCALARS = Machine(8, 12, 2, 1.5, 3, 8, product_bytes=12, result_bytes=26, latency=12, skips=False)
+SCALARS = TileCosts(8, 12, 2, 1.5, 3, 8, product_bytes=12, result_bytes=26, latency=12, skips=False)
 VECTORS = replace(SCALARS, registers=12, product_bytes=36, result_bytes=40, lanes=4)
 MOST_VECTORS = 5  # of sums
-THUMB2 = Machine(10, 40, 1, 1, 6, 20, product_bytes=4, result_bytes=50, primitives="in_order")
-COMPILED = Machine(8, 16, 2, 1, 3, 16, product_bytes=7, result_bytes=110)
+THUMB2 = TileCosts(10, 40, 1, 1, 6, 20, product_bytes=4, result_bytes=50, primitives="in_order")
+COMPILED = TileCosts(8, 16, 2, 1, 3, 16, product_bytes=7, result_bytes=110)
 INTEGERS = {
-    "thumb1": [Machine(6, 24, 4, 4, 12, 55, product_bytes=7, result_bytes=110)],
+    "thumb1": [TileCosts(6, 24, 4, 4, 12, 55, product_bytes=7, result_bytes=110)],
     "thumb2": [replace(THUMB2, product=2, result=24)],
     "dsp": [THUMB2, replace(THUMB2, channels=2)],
     "c": [COMPILED],
     "xtensa": [COMPILED],
-    "riscv": [Machine(14, 24, 2, 1, 3, 16, product_bytes=6, result_bytes=56)],
+    "riscv": [TileCosts(14, 24, 2, 1, 3, 16, product_bytes=6, result_bytes=56)],
 }
 
 
 class Estimate(NamedTuple):
     tile: Tile
-    machine: Machine
+    machine: TileCosts
     cycles: float
     code_bytes: int
     weight_bytes: int
@@ -76,8 +76,8 @@ class Lanes(Parameters):
 class Sliding(Parameters):
     tile: Tile
     lanes: int
-    batches: list[list[Product]]
-    safe_turns: int | None
+    batches: list[list[TapProduct]]
+    safe_iterations: int | None
     weights: Storage
     bias: Storage
     channels: Storage | None
@@ -103,7 +103,7 @@ def offer(job: Job) -> Iterator[Step]:
         yield from (_step(job, estimate) for estimate in dict.fromkeys(best))
 
 
-def _estimates(layer: Filters, machine: Machine) -> Iterator[Estimate]:
+def _estimates(layer: Filters, machine: TileCosts) -> Iterator[Estimate]:
     width, reads = layer.window.size[1], channels_read(layer)
     taps = [count for count in range(1, min(width, machine.most_products) + 1) if width % count == 0]
     most_sums = MOST_VECTORS if machine.lanes > 1 else machine.registers
@@ -116,7 +116,7 @@ def _estimates(layer: Filters, machine: Machine) -> Iterator[Estimate]:
                 yield _estimate(tile, machine, int(used.sum()) if tile.listed else used.size)
 
 
-def _fits(tile: Tile, machine: Machine) -> bool:
+def _fits(tile: Tile, machine: TileCosts) -> bool:
     if tile.crosses_groups and not (tile.layer.depth == 1 and tile.layer.groups == tile.layer.count):
         return False
     if tile.crosses_groups and tile.filters != machine.lanes:
@@ -132,17 +132,17 @@ def _pairs_up(tile: Tile) -> bool:
     return even and source.dtype == "int16" and source.zero == 0 and not tile.listed
 
 
-def _spare_registers(tile: Tile, machine: Machine) -> int:
+def _spare_registers(tile: Tile, machine: TileCosts) -> int:
     return machine.registers - tile.filters // machine.lanes * tile.places - len(tile.columns)
 
 
-def _skips(tile: Tile, machine: Machine) -> bool:
+def _skips(tile: Tile, machine: TileCosts) -> bool:
     """Where other pixels could share the weights instead, testing a value pays only if products are slow."""
     pays = tile.layer.pixels == 1 or machine.product > machine.result
     return machine.skips and pays and tile.places == tile.taps == 1
 
 
-def _estimate(tile: Tile, machine: Machine, channels: int) -> Estimate:
+def _estimate(tile: Tile, machine: TileCosts, channels: int) -> Estimate:
     """`channels` are those that the tiles of filters visit, in all."""
     layer, vectors = tile.layer, tile.filters // machine.lanes
     products, weights, sums = len(tile.products) / machine.lanes, vectors * tile.taps, vectors * tile.places
@@ -152,10 +152,11 @@ def _estimate(tile: Tile, machine: Machine, channels: int) -> Estimate:
     work = max(products * machine.product + loads * machine.load, machine.latency * tile.taps)
     if _skips(tile, machine):
         work = work * machine.live + min(machine.product + 2, machine.result / 2)
-    turn = work + len(tile.columns) * machine.load + (1 + tile.listed + guards / 2) * machine.turn
-    per_tile = tile.steps.area * machine.turn * 3 + sums * machine.result + 4 * machine.turn
+    iteration = work + len(tile.columns) * machine.load + (1 + tile.listed + guards / 2) * machine.loop
+    per_tile = tile.steps.area * machine.loop * 3 + sums * machine.result + 4 * machine.loop
     visits = layer.result.rows * layer.pool.size[0] * -(-layer.result.width // tile.pixels)
-    cycles = visits * (channels / tile.channels * tile.steps.area * turn + -(-layer.count // tile.filters) * per_tile)
+    loops = channels / tile.channels * tile.steps.area * iteration
+    cycles = visits * (loops + -(-layer.count // tile.filters) * per_tile)
     code = 90 + products * machine.product_bytes + 4 * (weights + len(tile.columns)) + 14 * guards
     code += vectors * tile.pixels * machine.result_bytes + sums * 24 * (layer.pool.area > 1 or layer.is_wide)
     code += 60 * (layer.window.area > 1) + 40 * tile.listed
@@ -176,7 +177,7 @@ def _step(job: Job, estimate: Estimate) -> Step:
         tile,
         machine.lanes,
         batches=_batches(tile, machine) if machine.primitives else [],
-        safe_turns=SAFE_PRODUCTS // (tile.taps * tile.channels) if layer.is_wide else None,
+        safe_iterations=SAFE_PRODUCTS // (tile.taps * tile.channels) if layer.is_wide else None,
         weights=job.constant("weights", packed_weights(tile, used)),
         bias=job.constant("bias", narrowest(layer.bias) if layer.rescale else layer.bias.astype(np.float32)),
         channels=job.constant("channels", narrowest(np.nonzero(used)[1])) if tile.listed else None,
@@ -193,14 +194,14 @@ def _step(job: Job, estimate: Estimate) -> Step:
     return Step(job, "sliding", kernel, parameters, cost, code_bytes, stack, tuple(helpers), (), skips, layer.reach)
 
 
-def _batch_size(tile: Tile, machine: Machine) -> int:
+def _batch_size(tile: Tile, machine: TileCosts) -> int:
     """Weights that are loaded together: an even number where they, or their products, go in pairs."""
     size = _spare_registers(tile, machine)
     in_pairs = tile.channels > 1 or (machine.primitives == "fpu" and tile.places % 2 and size > 1)
     return size - size % 2 if in_pairs else size
 
 
-def _batches(tile: Tile, machine: Machine) -> list[list[Product]]:
+def _batches(tile: Tile, machine: TileCosts) -> list[list[TapProduct]]:
     """The products, split so that the registers hold each part's weights."""
     size = _batch_size(tile, machine)
     parts = itertools.groupby(tile.products, lambda product: (product.tap * tile.filters + product.filter) // size)

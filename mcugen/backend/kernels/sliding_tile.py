@@ -12,7 +12,7 @@ from mcugen.ir.numerics import Array
 from mcugen.ir.ops import Window
 
 
-class Column(NamedTuple):
+class InputColumn(NamedTuple):
     """Of the input, counted from the tile's first."""
 
     number: int
@@ -24,17 +24,17 @@ class Column(NamedTuple):
         return self.may_be_before or self.may_be_after
 
 
-class Product(NamedTuple):
+class TapProduct(NamedTuple):
     place: int  # with `filter`, names the sum
     filter: int
     tap: int
     column: int
-    weight: int  # from the turn's first
+    weight: int  # from the iteration's first
 
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """One turn of the innermost loop takes `channels` of the input through `taps` neighbouring taps."""
+    """One iteration of the innermost loop takes `channels` of the input through `taps` neighbouring taps."""
 
     layer: Filters
     filters: int
@@ -49,7 +49,7 @@ class Tile:
         return self.pixels * self.layer.pool.size[1]
 
     @property
-    def turns(self) -> int:
+    def iterations(self) -> int:
         """At one step of the window, without a list."""
         return self.layer.depth // self.channels
 
@@ -65,28 +65,28 @@ class Tile:
 
     @property
     def steps(self) -> Window:
-        """The window whose taps are this tile's turns. The tile itself guards against the padding at the sides."""
+        """The window whose taps are this tile's iterations. The tile itself guards against the padding at the sides."""
         window = self.layer.window
         size, dilation = (window.size[0], window.size[1] // self.taps), window.dilation
         return Window(size, window.stride, (*window.padding[:2], 0, 0), (dilation[0], dilation[1] * self.taps))
 
     @cached_property
-    def products(self) -> list[Product]:
-        """Those of one turn, less any that always read padding."""
+    def products(self) -> list[TapProduct]:
+        """Those of one iteration, less any that always read padding."""
         window, pool, (least, greatest) = self.layer.window, self.layer.pool, self._first_columns
         starts = [x * pool.stride[1] + px for x in range(self.pixels) for px in range(pool.size[1])]
         every = itertools.product(range(self.taps), range(self.filters), enumerate(starts))
         products = (
-            Product(place, at, tap, start * window.stride[1] + tap * window.dilation[1], tap * self.pitch + at)
+            TapProduct(place, at, tap, start * window.stride[1] + tap * window.dilation[1], tap * self.pitch + at)
             for tap, at, (place, start) in every
         )
         return [each for each in products if -greatest <= each.column < self.layer.source.width - least]
 
     @cached_property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[InputColumn]:
         least, greatest = self._first_columns
         numbers = sorted({product.column for product in self.products})
-        return [Column(at, least + at < 0, greatest + at >= self.layer.source.width) for at in numbers]
+        return [InputColumn(at, least + at < 0, greatest + at >= self.layer.source.width) for at in numbers]
 
     @property
     def anchor(self) -> int | None:
@@ -95,7 +95,7 @@ class Tile:
 
     @property
     def _first_columns(self) -> tuple[int, int]:
-        """The least and greatest column of the map at which a turn starts."""
+        """The least and greatest column of the map at which an iteration starts."""
         reach = self.layer.reach
         last = (self.layer.result.width - self.pixels) * reach.stride[1] + self.steps.span[1] - 1
         return -reach.padding[2], last - reach.padding[2]
