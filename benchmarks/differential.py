@@ -32,7 +32,7 @@ def attempt(options, seed):
     try:
         if options.keep:
             case.generate().write(options.keep)
-        return seed, case, assert_case_exact(case), None
+        return seed, case, assert_case_exact(case, seed % options.host_every == 0), None
     except AssertionError as error:
         return seed, case, (), str(error)
     except Exception as error:
@@ -48,6 +48,7 @@ def main():
     parser.add_argument("--optimize", choices=["speed", "memory"])
     parser.add_argument("--edges", type=float, default=0.3, help="the share with state or several inputs or outputs")
     parser.add_argument("--streams", type=float, default=0.1, help="the share that are windows, with push")
+    parser.add_argument("--host-every", type=int, default=1, help="only each Nth graph also runs on the host")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--log", type=Path, default=Path(os.devnull), help="a line for each seed that passed")
     parser.add_argument("--keep", type=Path, help="a folder for the last case's C")

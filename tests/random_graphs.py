@@ -453,7 +453,7 @@ def random_case(choose, precision=None, cpu=None, optimize=None, edges=0.3):
     )
 
 
-def assert_case_exact(case):
+def assert_case_exact(case, on_host=True):
     """On the host under ASan and UBSan, layer by layer, and on the case's CPU; portable code on the strictest two.
 
     Gives the kernels that ran.
@@ -461,7 +461,8 @@ def assert_case_exact(case):
     code = case.generate()
     chip = case.cpu if case.cpu != "portable" else ("cortex-m0", "avr")[len(case.graph.nodes) % 2]
     try:
-        assert_code_exact(code, ["host"], Build("-O0", sanitize=True))  # optimising would take most of the time
+        if on_host:
+            assert_code_exact(code, ["host"], Build("-O0", sanitize=True))  # optimising would take most of the time
         assert_code_exact(code, [chip], Build(case.level), trace=False)
     except AssertionError as error:
         raise AssertionError(f"{case}\n{error}") from None

@@ -120,6 +120,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        bytecode_cache=jinja2.FileSystemBytecodeCache(),  # compiling the templates is a third of an export
         optimized=False,  # folding constants takes longer than the few renders save
     )
     result.filters.update(c_string=c_string, c_comment=c_comment, c_float=c_float, c_array=c_array)

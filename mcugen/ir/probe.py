@@ -78,8 +78,9 @@ class Probe:
             table.shape in [(each, width) for each in rows] and table.dtype.kind in kinds and table.itemsize <= 2
             for table, rows, width, kinds in tables
         )
-        fits &= self.scaling is None or (self.scaling.shape, self.scaling.dtype) == ((2, summary.channels), np.float32)
-        fits &= self.scaling is None or bool(np.isfinite(self.scaling).all())
+        if (scaling := self.scaling) is not None:
+            fits &= scaling.shape == (2, summary.channels) and scaling.dtype == np.float32
+            fits &= fits and bool(np.isfinite(scaling).all())
         fits &= 0 < count <= MOST_VALUES and size % summary.channels == 0 and size // summary.channels <= MOST_STEPS
         if not (fits and 0 <= self.limit < 1 << 31 and all(0 <= bits < 31 for bits in (self.shift, summary.shift))):
             raise McugenError("a probe does not fit its tensor")
