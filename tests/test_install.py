@@ -93,7 +93,8 @@ def test_from_a_wheel_and_from_git(tmp_path):
     assert "microbit" in answer(mcugen, "doctor", cwd=home, path=home)["can_flash"]
 
     run(*pip, "uninstall", "--yes", "mcugen", cwd=home)
-    run(*pip, "install", f"mcugen[all] @ git+{hidden.rename(source).as_uri()}", cwd=home)
+    url = hidden.rename(source).as_uri().replace("file://", "git+file://localhost")  # an older pip insists on a host
+    run(*pip, "install", f"mcugen[all] @ {url}", cwd=home)
     source.rename(hidden)
     assert_pip_is_enough(scripts, home / "from git")
 
