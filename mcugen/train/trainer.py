@@ -29,6 +29,7 @@ from mcugen.train.teacher import Teacher
 Figures = dict[str, float]
 CAST_ELEMENTS = 2048  # NumPy's buffer for casts; the default overflows a first-level cache
 LEAST_CLIPS = 1024  # in an epoch of sound: a few come several times, each time changed in another way
+RASH_RATE = 0.1  # past this, Adam's steps can kill nearly every ReLU
 DIVERGED = 25  # an epoch's loss of this many times the untrained network's, or of this much, is a divergence
 
 
@@ -150,6 +151,9 @@ class Trainer:
             raise self.divergence("the validation loss is not finite")
         if (found[trained] == found[trained][0]).all() and (samples.x != samples.x[0]).any():
             raise self.divergence("every input now gives the same result")
+        is_rash = self.recipe.optimizer != "sgd" and self.recipe.learning_rate > RASH_RATE
+        if is_rash and 2 * len(np.unique(found[trained], axis=0)) < len(np.unique(samples.x, axis=0)):
+            raise self.divergence("most inputs now give the same result")
         if self.targets:
             figures = {"mae": metrics.regression_errors(samples.y, found[graph.output])["mae"]}
         else:

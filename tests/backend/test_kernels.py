@@ -204,6 +204,11 @@ def test_sums_past_a_packed_field_fall_back(cpu, sign):
         assert_exact(graph, cpu, trace=False)
 
 
+def test_a_stream_whose_dense_layer_reads_a_transposed_map():
+    net = Builder((46, 1), seed=1).reshape((1, 46, 1)).conv(1, (1, 2), (1, 2)).average_pool((1, 1)).dense(3)
+    assert_exact(net.graph(), "cortex-m4", stride=1, trace=False)
+
+
 def test_every_kernel_in_the_table_has_a_test():
     """tests/operators runs each operator's usual kernel. One that competes for weighted layers needs its own cases."""
     competing = {name for name, kernel in TABLE.items() if any(issubclass(op, Linear) for op in kernel.operators)}

@@ -1,5 +1,7 @@
 """The small presets fit the chips that they are for."""
 
+import pytest
+
 from mcugen import bench_export, export_model, train_model
 from mcugen.runners.code import Code
 from mcugen.store.export_folder import read_export
@@ -7,12 +9,13 @@ from tests import needs
 from tests.footprints import margins
 
 
-def test_tiny_cnn_fits_12_kb_of_flash_and_1_5_kb_of_ram(tmp_path):
+@pytest.mark.parametrize(("preset", "flash", "ram"), [("tiny-cnn", 12_000, 1536), ("deep-cnn", 11_000, 2560)])
+def test_the_forward_pass_of_a_small_preset_fits_its_budget(preset, flash, ram, tmp_path):
     needs.program("arm-none-eabi-gcc")
     needs.package("unicorn")
-    export_model(train_model("tiny-cnn", "mnist-sample", epochs=1), tmp_path, target="cortex-m0", optimize="memory")
+    export_model(train_model(preset, "mnist-sample", epochs=1), tmp_path, target="cortex-m0", optimize="memory")
     measured = bench_export(tmp_path, samples=1)
-    assert measured.flash <= 12_000 and measured.ram <= 1536
+    assert measured.calc_flash <= flash and measured.calc_ram <= ram
 
 
 def test_lenet5_uno_fits_an_uno(tmp_path):

@@ -213,4 +213,4 @@ def tiled(weight: Array, tile: int) -> Array:
 
 def packed(fields: Array, bits: int, dtype: type[np.unsignedinteger]) -> Array:
     """Joins the last axis into one word, the first field lowest. Negative fields borrow from those above."""
-    return np.asarray((fields.astype(np.int64) << (bits * np.arange(fields.shape[-1]))).sum(axis=-1).astype(dtype))
+    return np.asarray((fields.astype(np.int64) << bits * np.arange(fields.shape[-1])).sum(axis=-1).astype(dtype, "C"))

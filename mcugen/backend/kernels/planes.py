@@ -111,7 +111,7 @@ class ResultBlock:
         weights, links = by_map[used], 2 * maps + (np.diff(owners, append=self.filters.count) > 0)
         if self.paired:
             words = [packed(weights[..., taps].astype(np.uint16), 16, np.uint32) for taps in self.words]
-            weights = np.stack(words, axis=2).view(np.int32)
+            weights = np.ascontiguousarray(np.stack(words, axis=2)).view(np.int32)
         return np.column_stack([links, weights.reshape(len(links), -1)]).astype(weights.dtype)
 
 

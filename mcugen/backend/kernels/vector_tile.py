@@ -97,7 +97,7 @@ class VectorTile(Parameters):
     def words(self, weight: Array) -> Array:
         """From [tiles, inputs, filters]."""
         in_order = padded(padded(weight, self.stride, axis=2).reshape(len(weight), -1), QUAD, axis=1)
-        return in_order.astype(np.int8).view("<i4")
+        return np.ascontiguousarray(in_order, np.int8).view("<i4")
 
 
 @dataclass(frozen=True)
