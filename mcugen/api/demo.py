@@ -12,12 +12,13 @@ from mcugen.files import PathLike
 from mcugen.metrics import Score, recorded_score
 from mcugen.runners.emulators import require_tools
 from mcugen.store.model_file import save_model
-from mcugen.targets.cpus import CPUS
+from mcugen.targets.cpus import CPUS, DEFAULT_CPU
 from mcugen.toolchain.compilers import host_compiler
 from mcugen.train.run import Listener
 
 FOLDER, MODEL_FILE = "mcugen-demo", "lenet5-demo.npz"
-EPOCHS, CPU = 8, "cortex-m4"
+EPOCHS = 8
+CPU = CPUS[CPUS[DEFAULT_CPU].stand_in or DEFAULT_CPU]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def run_demo(folder: PathLike = FOLDER, listener: Listener | None = None) -> Dem
     """Train LeNet-5 on the MNIST sample, export it for Cortex-M4, and verify the C on the sample's test images."""
     host_compiler()  # if there is none, say so before training
     model, path = train_model("lenet5", SAMPLE, epochs=EPOCHS, listener=listener), Path(folder, MODEL_FILE)
-    exported = export_model(model, folder, target=CPU)
+    exported = export_model(model, folder, target=CPU.name)
     save_model(model, path)
     test = model.training["test"]
     return Demo(path, test["accuracy"], exported, _verify(exported), recorded_score(test))
@@ -41,7 +42,7 @@ def run_demo(folder: PathLike = FOLDER, listener: Listener | None = None) -> Dem
 
 def _verify(exported: Exported) -> Verification:
     try:
-        require_tools(CPUS[CPU])
+        require_tools(CPU)
     except McugenError as error:
         result = verify_export(exported.source, SAMPLE, on="host")
         return replace(result, notes=(*result.notes, f"the demo ran on the host alone: {error}"))

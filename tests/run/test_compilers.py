@@ -116,7 +116,8 @@ def test_a_feature_defined_as_0_is_off(tmp_path):
 def test_the_names_of_classes_choose_no_helpers(cpu):
     words = ("USE_ASSEMBLY", "clamp(", "SETTLE(", "IS_SKIPPED", "SKIP_ZEROS", "IN_FLASH", "READ_INT64(", "shift_right(")
     graph = Builder((8,), "float32").dense(len(words)).graph()
-    plain, odd = (generate(graph, cpu, classes=names).files["nerve.c"].decode() for names in (tuple("abcdefgh"), words))
+    letters = tuple(letter * len(word) for letter, word in zip("abcdefgh", words, strict=True))  # as many bytes
+    plain, odd = (generate(graph, cpu, classes=names).files["nerve.c"].decode() for names in (letters, words))
     assert odd.partition("nerve_class_name")[0] == plain.partition("nerve_class_name")[0]
 
 

@@ -12,15 +12,20 @@ UNICORN = ("cortex-m0", "cortex-m3", "cortex-m4", "rv32imc")
 EACH_KIND = ("host", "cortex-m0", "avr")
 
 
+def toy_for(place, old="", new=""):
+    """An AVR runs only C that was made for it."""
+    return toy("avr" if place == "avr" else "portable", old, new)
+
+
 def failure(place, old, new, build=None):
-    (result,) = check(toy(old=old, new=new), [place], build)
+    (result,) = check(toy_for(place, old, new), [place], build)
     assert result.mismatches
     return result.failure
 
 
 @pytest.mark.parametrize("place", ["host", *UNICORN, "avr"])
 def test_right_code_passes(place):
-    (result,) = check(toy(), [place])
+    (result,) = check(toy_for(place), [place])
     assert (result.samples, result.traced, result.mismatches, result.failure) == (16, 16, 0, None)
 
 

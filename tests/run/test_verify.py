@@ -64,7 +64,7 @@ def test_a_corrupt_constant_that_no_input_shows_is_located(cli, exported):
 
 
 def test_constants_are_compared_where_the_samples_chose_the_kernels(tmp_path):
-    graph = Builder((400,), zero_point=-128).dense(32).graph()
+    graph = Builder((400,), zero_point=-128).dense(64).graph()
     busy = mcugen.Samples(np.ones((4, 400), np.float32))
     mcugen.export_model(mcugen.Model(graph, calibration=busy), tmp_path, target="cortex-m4")
     assert not read_export(tmp_path).plan.skips and generate(graph, "cortex-m4").plan.skips
