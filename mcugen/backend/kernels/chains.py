@@ -164,7 +164,9 @@ def _slides(
     if pairs:
         iteration = Work(alu=4 + 3 * any(window.padding[2:]), branch=1)
         per_row = columns * (steps * Work(load=2, load_run=0.5, alu=4, store=1) + -(-steps // 3) * iteration)
-        blank = _blank(job, filters, filters.source.row_size) if any(window.padding[:2]) else None
+        last_top = (result.rows - 1) * filters.reach.stride[0] - window.padding[0]
+        reads_padding = min(rows) < window.padding[0] or last_top + max(rows) >= filters.source.rows
+        blank = _blank(job, filters, filters.source.row_size) if reads_padding else None
         if (
             plain.bits == 8 and len(rows) % 2 == 0 and not filters.weight.any(axis=(1, 2)).all()
         ):  # an iteration is then one map
