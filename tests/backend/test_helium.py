@@ -1,7 +1,9 @@
 """Helium's kernels and their twins, on shapes at the edges of vectors and tiles, and the QEMU that runs them."""
 
 import random
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -202,6 +204,8 @@ def test_a_fault_in_qemu_is_reported():
 
 def test_a_missing_qemu_is_named(monkeypatch, tmp_path):
     code = generate(Builder((4,)).dense(2).graph(), CPU)
-    monkeypatch.setattr("mcugen.toolchain.process.shutil.which", lambda tool: None if "qemu" in tool else tool)
+    needs.program(CPUS[CPU].compiler)
+    which = shutil.which
+    monkeypatch.setattr(shutil, "which", lambda tool: None if "qemu-system" in Path(tool).name else which(tool))
     with pytest.raises(McugenError, match=r"cannot find qemu-system-arm.*install"):
         open_emulator(code, tmp_path, Build(), CPUS[CPU])
