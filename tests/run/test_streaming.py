@@ -158,3 +158,8 @@ def test_a_large_window_keeps_push_where_it_and_calc_each_fit(tmp_path):
 def test_what_cannot_stream_is_refused(model, stride, message, tmp_path):
     with pytest.raises(UsageError, match=message):
         mcugen.export_model(model, tmp_path, stride=stride)
+
+
+def test_a_float_layer_with_a_long_stride_adds_in_the_same_order_as_on_the_whole_window():
+    graph = Builder((1, 90, 5), "float32").conv(6, (1, 10), (1, 8)).clip().dense(3).graph()
+    assert_code_exact(generate(graph, "cortex-m4", "memory", stride=8), ["host"], trace=False)

@@ -139,6 +139,8 @@ def _framed(graph: Graph, source: Shift) -> tuple[Segment, Graph, Shift] | None:
     shift, tensor = found[name], graph.tensors[name]
     if not along or along[0].stride < LEAST_HOP or (shift.first, shift.end) != (0, shift.steps):
         return None
+    if not (signal.quant or nodes[0].op.keeps_quant):  # one frame's floats might be added in another order
+        return None
     hop = along[0].stride
     steps = source.steps - (shift.steps - 1) * hop  # a frame, and what the window has after its last frame
     first = replace(nodes[0], op=part_of(graph, nodes[0], source.axis, range(1))[0])
