@@ -73,7 +73,7 @@ class Probe:
         summary = self.summary or ChannelSummary(size, False, 0)
         count = summary.channels * (SUMMARY if self.summary else 1)
         tables = [(self.centers, (1, classes), count, "iu"), (self.gains, (1, classes), count, "u")]
-        tables += [] if self.bounds is None else [(self.bounds, (2,), summary.channels, "iu")]
+        tables += [] if self.bounds is None else [(self.bounds, (2, 2), summary.channels, "iu")]
         fits = all(
             table.shape in [(each, width) for each in rows] and table.dtype.kind in kinds and table.itemsize <= 2
             for table, rows, width, kinds in tables
