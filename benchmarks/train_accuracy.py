@@ -29,7 +29,8 @@ CASES = {
     "mlp-4": Case("mlp", {"weight_bits": 4}),
     "mlp-2": Case("mlp", {"weight_bits": 2}),
     "lenet5-uno": Case("lenet5-uno"),
-    "tiny-cnn": Case("tiny-cnn"),
+    "tiny-cnn": Case("tiny-cnn", seeds=(0, 1, 2)),
+    "deep-cnn": Case("deep-cnn", seeds=(0, 1, 2)),
     "fashion": Case("lenet5", data="fashion"),
 }
 

@@ -2,7 +2,8 @@
 
     python benchmarks/train_speed.py --data mnist [PRESET ...]
 
-Both get the same layers, batches of 64, cross-entropy and AdamW, and may use every core.
+Both get the same layers, batches of 64, cross-entropy and AdamW (Muon in mcugen, where the preset says
+so), and may use every core.
 PyTorch is spared work that mcugen does: its samples are already scaled floats, with no augmentation, no
 connection table and no rounding of weights. It runs in both memory layouts, and the faster one counts.
 """
@@ -104,7 +105,9 @@ def compare(preset, data, repeats, clock):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("presets", nargs="*", default=["lenet5", "mlp", "conv1d", "tiny-cnn", "gru", "lstm"])
+    parser.add_argument(
+        "presets", nargs="*", default=["lenet5", "mlp", "conv1d", "tiny-cnn", "deep-cnn", "gru", "lstm"]
+    )
     parser.add_argument("--data", default="mnist")
     parser.add_argument("--repeats", type=int, default=3, help="epochs of each; the fastest counts")
     parser.add_argument("--one-thread", action="store_true", help="compare CPU time on one thread, for a busy machine")
