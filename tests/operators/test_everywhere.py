@@ -21,9 +21,6 @@ from tests.support import assert_code_exact, generate
 
 TOGETHER = 7  # operators in one program, each with outputs of its own; more would not fit an AVR
 GROUPS = [tuple(OPERATORS)[at : at + TOGETHER] for at in range(0, len(OPERATORS), TOGETHER)]
-# Helium's kernels are for int8, and the same on each CPU that has it; the differential tests run the rest.
-PLACES = [(name, each) for name, cpu in CPUS.items() if not cpu.has("mve") for each in PRECISIONS]
-PLACES += [("cortex-m55", "int8")]
 ERRORS = {"int8": 0.1, "int16": 0.03, "float32": 1e-5}  # RMS, as a share of the result's; weights have 8 bits
 
 
@@ -59,7 +56,8 @@ def test_export_keeps_the_meaning(kind, precision):
         assert np.linalg.norm(found - expected) <= ERRORS[precision] * np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize(("cpu", "precision"), PLACES)
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("kinds", GROUPS, ids=lambda kinds: f"{kinds[0]}..{kinds[-1]}")
 def test_the_c_equals_python(kinds, precision, cpu):
     """The memory goal turns a signal's steps into rows, so each goal gets the form that tries it harder."""
