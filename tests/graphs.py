@@ -179,7 +179,9 @@ class Builder:
 
     def trees(self, **shape):
         real, source = self.real(), Tensor(self.last, self.shape(), self.quant())
-        op = random_trees(self.random, real.reshape(source.size, -1).T, **shape)
+        # A computed float that lies on a threshold may take either branch, by the order of its sum.
+        beside = 1 if source.quant or not self.nodes else 1.003
+        op = random_trees(self.random, real.reshape(source.size, -1).T * beside, **shape)
         if quant := self._covering(op.forward([real])):
             op = replace(op.quantized([source], [Tensor("", op.base.shape, quant)]), splits=op.splits)
         return self.add_node(op, [self.last], quant)
